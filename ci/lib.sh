@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Shared by the scripts in ci/: installs what is missing, and builds. Source it first.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+BUILD=${GLOVEBOX_BUILD:-$ROOT/build}
+VENV=${GLOVEBOX_VENV:-$BUILD/venv}
+cd "$ROOT"
+
+# The distribution's tools come first: an interpreter under a private home folder is
+# unreadable once the broker has dropped its privileges.
+export PATH=/usr/bin:/usr/sbin:$PATH
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+    say "$*"
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need_apt PACKAGE...
+need_apt() {
+    local package log missing=()
+    command -v dpkg-query >/dev/null || die "this script installs with apt; install by hand: $*"
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "installing with apt: ${missing[*]}"
+    log=$(as_root apt-get update 2>&1) || say "apt-get update failed; trying the old lists: $log"
+    log=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "${missing[@]}" 2>&1) || die "$log"
+}
+
+# need_pip REQUIREMENTS_FILE: into $VENV, once for each content of the file.
+need_pip() {
+    local stamp
+    stamp=$VENV/installed-$(sha256sum <"$1" | cut -c1-16)
+    [ ! -e "$stamp" ] || return 0
+    need_apt python3-venv ca-certificates
+    say "installing with pip into $VENV: $1"
+    [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
+    "$VENV/bin/pip" install --quiet --disable-pip-version-check -r "$1"
+    touch "$stamp"
+}
+
+# need_npm FOLDER: what its package-lock.json lists, into its node_modules.
+need_npm() {
+    [ ! "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || return 0
+    command -v npm >/dev/null || need_apt nodejs npm
+    say "installing with npm: $1"
+    (cd "$1" && npm ci --silent --ignore-scripts)
+}
+
+# build FOLDER [MESON_OPTION...]
+build() {
+    local folder=$1 log
+    shift
+    need_apt gcc libc6-dev meson ninja-build pkg-config python3-dev tzdata \
+        libseccomp-dev libcjson-dev libwslay-dev libmd-dev
+    [ -e "$folder/build.ninja" ] || log=$(meson setup "$folder" "$@" 2>&1) || die "$log"
+    log=$(ninja -C "$folder" 2>&1) || die "$log"
+}
