@@ -1,0 +1,39 @@
+"""The audit hook. Starting a process would get the run killed; an exception can be caught."""
+
+import _posixsubprocess
+import errno
+import sys
+
+from . import files
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+_PROCESS_EVENTS = (
+    "os.exec os.fork os.forkpty os.posix_spawn os.spawn os.system pty.spawn subprocess.Popen"
+)
+_PATH_EVENTS = "open os.chdir os.listdir os.mkdir os.rename os.scandir sqlite3.connect"
+
+
+def _refuse_process(*_: object) -> "NoReturn":
+    raise PermissionError(
+        errno.EPERM, "no process can be started in this sandbox; use Python, threads or a tool"
+    )
+
+
+_HANDLERS = {
+    **dict.fromkeys(_PROCESS_EVENTS.split(), _refuse_process),
+    **dict.fromkeys(_PATH_EVENTS.split(), files.provide_out_folder),
+}
+
+
+def _hook(event: str, arguments: "tuple[Any, ...]") -> None:
+    if event in _HANDLERS:
+        _HANDLERS[event](event, arguments)
+
+
+def install() -> None:
+    sys.addaudithook(_hook)
+    # multiprocessing calls this directly, and it raises no audit event.
+    _posixsubprocess.fork_exec = _refuse_process

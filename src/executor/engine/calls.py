@@ -1,0 +1,81 @@
+"""Tool calls in flight: numbers them, keeps within the broker's window, and routes the answers."""
+
+import _thread
+
+from . import codec
+from .channel import Waiter, channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+MAX_UNANSWERED = 64
+_REQUEST = b'{"jsonrpc":"2.0","id":%d,"method":"call_tool","params":{"tool":%b,"args":%b}}'
+
+_ids = iter(range(2, 1 << 53))
+_lock = _thread.RLock()
+_queued: "dict[int, tuple[bytes, Callable[[Any], None]]]" = {}
+_unanswered: "dict[int, Callable[[Any], None]]" = {}
+
+
+def call(tool: str, args: object) -> "Any":
+    """Block until the answer comes, and return the whole message."""
+    if channel.is_interrupted():
+        raise RuntimeError(f"can't call tool {tool!r} from a signal handler or finaliser just now")
+    waiter = Waiter()
+    call_id = start(tool, args, waiter.deliver)
+    try:
+        channel.wait(waiter)
+    finally:
+        abandon(call_id)
+    return waiter.message
+
+
+def start(tool: str, args: object, on_answer: "Callable[[Any], None]") -> int:
+    """Send or queue a call. `on_answer` runs on whichever thread reads the answer."""
+    call_id = next(_ids)
+    _queued[call_id] = _encode(call_id, tool, args), on_answer
+    _send_queued()
+    return call_id
+
+
+def abandon(call_id: int) -> None:
+    """Drop a call that is still queued. One that was sent keeps its place until it is answered."""
+    with _lock:
+        _queued.pop(call_id, None)
+
+
+def _encode(call_id: int, tool: str, args: object) -> bytes:
+    try:
+        body = _REQUEST % (call_id, codec.encode_text(tool), codec.encode(args))
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"the arguments of tool {tool!r} can't be sent as JSON: {error}") from None
+    if len(body) > channel.max_frame_bytes:
+        raise ValueError(
+            f"the arguments of tool {tool!r} are too large: the call takes {len(body)} bytes, "
+            f"and max_message_bytes leaves room for {channel.max_frame_bytes}"
+        )
+    return body
+
+
+def _send_queued() -> None:
+    while _queued:
+        with _lock:
+            if not _queued or len(_unanswered) >= MAX_UNANSWERED:
+                return
+            call_id = next(iter(_queued))
+            body, _unanswered[call_id] = _queued.pop(call_id)
+        channel.send(body)
+
+
+def _route(message: "Any") -> None:
+    on_answer = _unanswered.get(message["id"])
+    if on_answer is not None:
+        on_answer(message)
+        del _unanswered[message["id"]]
+    _send_queued()
+
+
+channel.on_message = _route

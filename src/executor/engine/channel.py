@@ -1,0 +1,190 @@
+"""Frames to and from the broker, for any number of threads and with no thread of its own.
+
+Whoever waits for an answer takes the turn to read, and hands on what it reads for others.
+No lock that a writer needs is held while blocking, and a blocked writer reads.
+
+A signal handler or a finaliser can run after any call in here, and may print or raise.
+So the result of each read and write is stored by `extend(map(...))`, which never leaves C
+between the system call and the store.
+"""
+
+import _thread
+import posix
+from select import select
+
+from . import codec
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+BROKER_FD = 3
+_NULL_FD = 1
+_READ_BYTES = 65536
+# Waiters look up this often, in case an exception from a signal handler cost them a wake-up.
+_PATIENCE_SECONDS = 0.25
+
+
+class Waiter:
+    """A thread's place to sleep until its message comes, or its turn to read."""
+
+    __slots__ = ("bell", "message")
+
+    def __init__(self) -> None:
+        self.message: Any = None
+        self.bell = _thread.allocate_lock()
+        self.bell.acquire()
+
+    def deliver(self, message: "Any") -> None:
+        self.message = message
+        self.ring()
+
+    def ring(self) -> None:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            self.bell.release()
+        except RuntimeError:
+            pass  # Already rung.
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.max_frame_bytes = 1 << 20
+        self.on_message: Callable[[Any], None] = lambda message: None
+        self._fd: int | None = None  # Without one, frames are dropped.
+        self._outgoing: list[bytes] = []
+        self._written: list[int] = []  # The writes so far of the first outgoing frame.
+        self._write_lock = _thread.RLock()
+        self._writing = False
+        self._chunks: list[bytes] = []
+        self._incoming = bytearray()
+        self._read_turn = _thread.RLock()
+        self._parsing = False
+        self._waiters: list[Waiter] = []
+
+    def open(self) -> "Any":
+        """Connect to the broker, and return its request."""
+        self._fd = BROKER_FD
+        posix.set_blocking(BROKER_FD, False)
+        waiter = Waiter()
+        handler, self.on_message = self.on_message, waiter.deliver
+        self.wait(waiter)
+        self.on_message = handler
+        self.max_frame_bytes = waiter.message["max_frame_bytes"]
+        return waiter.message
+
+    def close(self, last_body: bytes) -> None:
+        """Send a frame that no daemon thread's frame may follow."""
+        self._write_lock.acquire()
+        self.send(last_body)
+
+    def rehearse(self, action: "Callable[[], None]") -> None:
+        """Run `action` with its frames going to /dev/null."""
+        self._fd = _NULL_FD
+        try:
+            action()
+        finally:
+            self._fd = None
+
+    def send(self, body: bytes) -> None:
+        """Return once the frame is written, unless this call interrupted a write."""
+        if self._fd is None:
+            return
+        self._outgoing.append(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        while not self._write_outgoing(self._fd):
+            if select((BROKER_FD,), (BROKER_FD,), ())[0]:
+                self.receive()
+
+    def receive(self) -> None:
+        """Deliver what has arrived, unless another thread is doing so."""
+        if self._read_turn.acquire(False):
+            try:
+                self._read()
+            finally:
+                self._read_turn.release()
+                self._pass_turn()
+
+    def wait(self, waiter: Waiter) -> None:
+        """Return once `on_message` has delivered to the waiter."""
+        try:
+            self._waiters.append(waiter)
+            while waiter.message is None:
+                if self._read_turn.acquire(False):
+                    try:
+                        self._read_until_delivered(waiter)
+                    finally:
+                        self._read_turn.release()
+                else:
+                    waiter.bell.acquire(True, _PATIENCE_SECONDS)
+        finally:
+            self._waiters.remove(waiter)
+            self._pass_turn()
+
+    def is_interrupted(self) -> bool:
+        """Whether this thread is half-way through a frame further up its own stack."""
+        return (self._writing and self._write_lock._is_owned()) or (  # type: ignore[attr-defined]
+            self._parsing and self._read_turn._is_owned()  # type: ignore[attr-defined]
+        )
+
+    def _pass_turn(self) -> None:
+        for waiter in self._waiters[:1]:
+            waiter.ring()
+
+    def _write_outgoing(self, fd: int) -> bool:
+        """Return False if the socket is full."""
+        outgoing, written = self._outgoing, self._written
+        with self._write_lock:
+            if self._writing:
+                return True  # The interrupted loop below will come to the new frame.
+            try:
+                self._writing = True
+                while outgoing:
+                    rest = memoryview(outgoing[0])[sum(written) :] if written else outgoing[0]
+                    written.extend(map(posix.write, (fd,), (rest,)))
+                    if written[-1] == len(rest):
+                        del outgoing[0], written[:]
+            except BlockingIOError:
+                return False
+            finally:
+                self._writing = False
+        return True
+
+    def _read_until_delivered(self, waiter: Waiter) -> None:
+        while waiter.message is None:
+            select((BROKER_FD,), (), (), _PATIENCE_SECONDS)
+            if self._outgoing:  # Left by a writer that an exception took away.
+                self._write_outgoing(BROKER_FD)
+            self._read()
+
+    def _read(self) -> None:
+        try:  # noqa: SIM105
+            self._chunks.extend(map(posix.read, (BROKER_FD,), (_READ_BYTES,)))
+        except BlockingIOError:
+            pass
+        if self._parsing:
+            return  # The interrupted loop below will come to the new chunk.
+        try:
+            self._parsing = True
+            self._deliver_frames()
+            while self._chunks:
+                if not self._chunks[0]:
+                    posix._exit(1)  # The broker has gone.
+                self._incoming += self._chunks[0]
+                del self._chunks[0]
+                self._deliver_frames()
+        finally:
+            self._parsing = False
+
+    def _deliver_frames(self) -> None:
+        incoming = self._incoming
+        while incoming and (header_end := incoming.find(b"\r\n\r\n")) >= 0:
+            start = header_end + 4
+            end = start + int(incoming[len(b"Content-Length:") : header_end])
+            if len(incoming) < end:
+                return
+            # An exception may cause a second delivery, which is harmless, but never a lost one.
+            self.on_message(codec.decode(incoming[start:end]))
+            del incoming[:end]
+
+
+channel = Channel()

@@ -1,0 +1,81 @@
+"""Exceptions into words: tracebacks with the program's source and without the engine's frames."""
+
+import sys
+
+from . import hooks, source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_ENGINE_PREFIX = "<glovebox "
+_MAX_TEXT_CHARACTERS = 16384
+
+
+def adapt_traceback(traceback: "Any") -> None:
+    """Leave the engine out of every traceback, also one that the program prints itself."""
+    format_frame = traceback.StackSummary.format_frame_summary
+
+    def format_frame_summary(stack: object, frame: "Any", **options: object) -> "Any":
+        if frame.filename.startswith(_ENGINE_PREFIX):
+            return None
+        return format_frame(stack, frame, **options)
+
+    traceback.StackSummary.format_frame_summary = format_frame_summary
+
+
+def adapt_threading(threading: "Any") -> None:
+    """The stock hook is C that looks for the program's source on disk."""
+
+    def excepthook(failure: "Any") -> None:
+        if not issubclass(failure.exc_type, SystemExit) and sys.stderr is not None:
+            import traceback
+
+            name = getattr(failure.thread, "name", threading.get_ident())
+            lines = traceback.format_exception(*failure[:3])
+            sys.stderr.write(f"Exception in thread {name}:\n{''.join(lines)}")
+
+    threading.excepthook = threading.__excepthook__ = excepthook
+
+
+def register_source(text: str) -> None:
+    """Let tracebacks, warnings and `inspect` quote the program."""
+
+    def register(linecache: "Any") -> None:
+        linecache.cache[source.FILENAME] = len(text), None, source.lines(text), source.FILENAME
+
+    hooks.after_import("linecache", register)
+
+
+def describe(error: BaseException, advice: str | None, limit: int) -> dict[str, str]:
+    """Return the result's `error`, cut so that it takes well under `limit` bytes."""
+    name = type(error).__name__
+    try:
+        message = str(error)
+    except Exception:
+        message = "<exception str() failed>"
+    try:
+        text = _format(error)
+    except Exception:  # Memory has run out, or the program has broken the library.
+        text = f"{name}: {message}\n"
+    if advice:
+        message, text = f"{message}. {advice}", f"{text}{advice}\n"
+    size = min(_MAX_TEXT_CHARACTERS, limit // 24)
+    return {"type": _cut(name, size), "message": _cut(message, size), "traceback": _cut(text, size)}
+
+
+def _format(error: BaseException) -> str:
+    import traceback
+
+    # What lies above the program's first frame is ours, such as the loop of a top-level await.
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_code.co_filename != source.FILENAME:
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _cut(text: str, size: int) -> str:
+    if len(text) <= size:
+        return text
+    half = size // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters cut ...]\n{text[-half:]}"

@@ -1,0 +1,45 @@
+"""Runs a function once a module is imported, so that adapting it doesn't mean importing it."""
+
+import sys
+from _frozen_importlib import FrozenImporter
+from _frozen_importlib_external import PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_actions: "dict[str, Callable[[Any], None]]" = {}
+
+
+def after_import(name: str, action: "Callable[[Any], None]") -> None:
+    """Call `action(module)` now if the module is loaded, and whenever it is loaded later."""
+    _actions[name] = action
+    if name in sys.modules:
+        action(sys.modules[name])
+
+
+class Finder:
+    """For the front of sys.meta_path."""
+
+    @staticmethod
+    def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in _actions:
+            return None
+        spec = FrozenImporter.find_spec(name) or PathFinder.find_spec(name, path, target)
+        if spec is not None:
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _actions[module.__name__](module)

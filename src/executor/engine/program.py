@@ -1,0 +1,123 @@
+"""One program from its request to its response, ended the way that the interpreter would end it."""
+
+import _io
+import _thread
+import atexit
+import gc
+import sys
+
+from . import codec, failure, files, language, names, source
+from .channel import channel
+from .errors import ResultTooLarge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_CO_COROUTINE = 0x80
+_RECURSION_LIMIT = sys.getrecursionlimit()
+_RESPONSE = b'{"jsonrpc":"2.0","id":1,"result":{"status":"%b"%b}}'
+_THREAD_ADVICE = "The sandbox limits threads (--max-threads); use fewer, or use asyncio."
+
+
+def answer(request: "Any", rehearsal: bool = False) -> bytes:
+    """Run the request's program and return the response. A rehearsal ends nothing."""
+    members = _run(request["params"])  # Each is already JSON.
+    if not rehearsal:
+        _shut_down()
+    limit = channel.max_frame_bytes
+    try:
+        if returned := files.collect(limit):
+            members["files"] = codec.encode(returned)
+        response = _respond(members)
+        if len(response) > limit:
+            sizes = (f"{name} ({len(data)} bytes)" for name, data in members.items())
+            raise ResultTooLarge(" and ".join(sizes), limit)
+    except (ResultTooLarge, OSError, MemoryError) as error:
+        # The program's own failure is the one to fix first.
+        response = _respond({"error": members.get("error") or _describe(error)})
+    return response
+
+
+def _respond(members: dict[str, bytes]) -> bytes:
+    rest = b"".join([b',"%b":%b' % (name.encode(), data) for name, data in members.items()])
+    return _RESPONSE % (b"error" if "error" in members else b"completed", rest)
+
+
+def _run(params: "dict[str, Any]") -> dict[str, bytes]:
+    try:
+        value = _execute(params)
+        return {} if value is None else {"value": _encode_value(value)}
+    except BaseException as error:
+        sys.settrace(None)
+        sys.setprofile(None)
+        sys.setrecursionlimit(max(_RECURSION_LIMIT, sys.getrecursionlimit()))
+        if not isinstance(error, SystemExit):
+            _call_excepthook(error)
+        elif error.code is None or (isinstance(error.code, int) and error.code == 0):
+            return {}
+        return {"error": _describe(error)}
+
+
+def _execute(params: "dict[str, Any]") -> object:
+    main = sys.modules["__main__"] = type(sys)("__main__")
+    variables = vars(main)
+    variables.update(names.make_globals(params.get("inputs") or {}, params.get("tools") or []))
+    variables.update(__builtins__=language.enforced.builtins, __file__=source.FILENAME)
+    if params.get("files"):
+        files.unpack(params["files"])
+    text = source.decode(params["code"])
+    failure.register_source(text)
+    code = source.compile_program(text)
+    if code.co_flags & _CO_COROUTINE:
+        from . import eventloop
+
+        eventloop.run_top_level(eval(code, variables))
+    else:
+        exec(code, variables)
+    return variables.pop(source.VALUE, None)
+
+
+def _encode_value(value: object) -> bytes:
+    """A value that JSON can't carry is returned as its repr, the way a prompt would show it."""
+    try:
+        return codec.encode(value)
+    except Exception:
+        try:
+            return codec.encode_text(repr(value))
+        except Exception:
+            return codec.encode_text(object.__repr__(value))
+
+
+def _call_excepthook(error: BaseException) -> None:
+    if sys.excepthook is not sys.__excepthook__:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            sys.excepthook(type(error), error, error.__traceback__)
+        except BaseException:
+            pass  # The first error is the one to report.
+
+
+def _describe(error: BaseException) -> bytes:
+    is_thread_limit = type(error) is RuntimeError and error.args == ("can't start new thread",)
+    advice = _THREAD_ADVICE if is_thread_limit else language.enforced.explain(error)
+    return codec.encode(failure.describe(error, advice, channel.max_frame_bytes))
+
+
+def _shut_down() -> None:
+    """Join threads, run exit handlers, flush files and finalise the program's objects."""
+    if _thread._count() and "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    if files.has_out_folder():
+        _flush_open_files()
+    sys.modules.pop("__main__", None)
+    gc.collect()
+
+
+def _flush_open_files() -> None:
+    for each in gc.get_objects():
+        if issubclass(type(each), _io._IOBase):
+            try:  # noqa: SIM105
+                each.flush()
+            except Exception:
+                pass  # Closed already, or the disk is full.

@@ -1,0 +1,62 @@
+"""A program's text into a code object that keeps the value of its last expression."""
+
+import _ast
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+FILENAME = "<program>"
+VALUE = "<value>"  # The global that receives the last expression. No program can spell it.
+
+_FLAGS = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+
+def decode(code: str) -> str:
+    """Read the text as Python reads a file. A file that isn't UTF-8 comes as escaped bytes."""
+    if not code.isascii():
+        try:
+            code.encode()
+        except UnicodeEncodeError:
+            code = _decode_bytes(code.encode("utf-8", "surrogateescape"))
+        code = code.removeprefix("\ufeff")
+    return code.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode_bytes(data: bytes) -> str:
+    if data.startswith(_UTF16_MARKS):
+        return data.decode("utf-16")
+    import tokenize
+
+    try:
+        encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
+        return data.decode(encoding)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise SyntaxError(
+            f"the program is not UTF-8, nor in an encoding that a coding line names: {error}"
+        ) from None
+
+
+def compile_program(text: str) -> "CodeType":
+    try:
+        tree: Any = compile(text, FILENAME, "exec", _FLAGS | _ast.PyCF_ONLY_AST, True)
+        if tree.body and type(last := tree.body[-1]) is _ast.Expr:
+            place: Any = {"lineno": last.lineno, "col_offset": last.col_offset}
+            place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
+            target = _ast.Name(VALUE, _ast.Store(), **place)
+            tree.body[-1] = _ast.Assign([target], last.value, **place)
+        code: CodeType = compile(tree, FILENAME, "exec", _FLAGS, True)
+    except RecursionError:
+        # Python compiles deeper expressions than it can turn into objects.
+        code = compile(text, FILENAME, "exec", _FLAGS, True)
+    except SyntaxError as error:
+        if error.text is None and error.lineno:  # The compiler looked for a file to quote.
+            error.text = "".join(lines(text)[error.lineno - 1 : error.lineno])
+        raise
+    return code
+
+
+def lines(text: str) -> list[str]:
+    return [line + "\n" for line in text.removesuffix("\n").split("\n")]

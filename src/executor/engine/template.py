@@ -1,0 +1,107 @@
+"""What is done once, in the template: the environment, the packages and the preloads."""
+
+import _thread
+import builtins
+import gc
+import os
+import sys
+
+from . import audit, failure, hooks, source, streams, wakeup
+from .files import HOME
+
+_ENVIRONMENT = {
+    "HOME": HOME,
+    "MPLBACKEND": "agg",
+    # A template with threads can't be cloned, and a run's threads are for its program.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "NUMEXPR_NUM_THREADS": "1",
+}
+
+_COMMON_MODULES = """
+    asyncio base64 bisect collections concurrent.futures.thread contextlib copy csv dataclasses
+    datetime decimal enum fractions functools hashlib heapq io itertools json keyword logging math
+    operator pathlib pprint random re statistics string textwrap threading time traceback typing
+    unicodedata _strptime _glovebox.eventloop
+"""
+# `describe` must fit in one small message, whatever the folders hold.
+_MAX_PACKAGE_LIST_BYTES = 16384
+
+
+def adapt_interpreter() -> None:
+    """Make the embedded interpreter look like `python3 program.py`."""
+    os.environ.update(_ENVIRONMENT)
+    sys.argv = [source.FILENAME]
+    sys.dont_write_bytecode = True
+    _add_site_builtins()
+    streams.capture()
+    audit.install()
+    sys.meta_path.insert(0, hooks.Finder)
+    hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
+    hooks.after_import("threading", failure.adapt_threading)
+    hooks.after_import("traceback", failure.adapt_traceback)
+    os.register_at_fork(after_in_child=_reseed)
+
+
+def _add_site_builtins() -> None:
+    import _sitebuiltins
+
+    vars(builtins).update(
+        exit=_sitebuiltins.Quitter("exit", "EOF"),
+        quit=_sitebuiltins.Quitter("quit", "EOF"),
+        help=_sitebuiltins._Helper(),
+    )
+
+
+def _reseed() -> None:
+    """`random` has a fork handler of its own; these don't."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["_name_sequence"] = None
+
+
+def add_packages(folders: list[str]) -> None:
+    for folder in folders:
+        import site
+
+        site.addsitedir(folder)
+
+
+def list_packages(folders: list[str]) -> list[str]:
+    """Return the public top-level names that the folders make importable."""
+    found = set()
+    for folder in folders:
+        for entry in os.scandir(folder):
+            is_module = entry.name.endswith((".py", ".so"))
+            name = entry.name.partition(".")[0] if is_module else entry.name
+            if name.isidentifier() and name[0] != "_" and (is_module or entry.is_dir()):
+                found.add(name)
+    room = _MAX_PACKAGE_LIST_BYTES
+    return [name for name in sorted(found) if (room := room - len(name.encode()) - 3) >= 0]
+
+
+def preload_common() -> None:
+    for name in _COMMON_MODULES.split():
+        __import__(name)
+    gc.collect()
+
+
+def preload(modules: list[str]) -> None:
+    for name in modules:
+        try:
+            __import__(name)
+        except BaseException as error:
+            raise RuntimeError(f"--preload {name}: {type(error).__name__}: {error}") from None
+    if _thread._count():
+        _await_threads()
+
+
+def _await_threads() -> None:
+    """Give a thread that was told to stop, like matplotlib's font timer, the time to do so."""
+    import threading
+
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread():
+            thread.join(1)

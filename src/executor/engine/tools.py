@@ -1,0 +1,88 @@
+"""The functions through which a program calls tools."""
+
+from . import calls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_MAX_NAME_BYTES = 256
+
+
+class ToolError(Exception):
+    """A tool answered with an error. Has `tool`, `code`, `message` and `data`."""
+
+    __module__ = "__main__"
+
+    def __init__(
+        self, message: str = "", tool: str | None = None, code: object = None, data: object = None
+    ) -> None:
+        super().__init__(message if tool is None else f"tool {tool!r} failed: {message}")
+        self.message = message
+        self.tool = tool
+        self.code = code
+        self.data = data
+
+
+def call_tool(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
+    """Call a tool and return its result.
+
+    `call_tool("name", {...})` raises ToolError if the tool fails.
+    `call_tool({"tool": "name", "args": {...}})` returns `{"error": {...}}` instead.
+    """
+    return _result(tool, calls.call(*_request(tool, args, keywords)))
+
+
+async def call_tool_async(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
+    """Like call_tool, but lets other tasks run meanwhile."""
+    from . import eventloop
+
+    return _result(tool, await eventloop.call(*_request(tool, args, keywords)))
+
+
+def make_function(tool: str, name: str, is_async: bool) -> "Callable[..., Any]":
+    """Make the function, called `name`, that stands for a tool."""
+
+    def blocking(*positional: "Any", **keywords: "Any") -> "Any":
+        return call_tool(tool, _arguments(name, positional, keywords))
+
+    async def awaitable(*positional: "Any", **keywords: "Any") -> "Any":
+        return await call_tool_async(tool, _arguments(name, positional, keywords))
+
+    function = awaitable if is_async else blocking
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "__main__"
+    return function
+
+
+def _arguments(name: str, positional: "tuple[Any, ...]", keywords: "dict[str, Any]") -> object:
+    if len(positional) > 1 or (positional and not isinstance(positional[0], dict)):
+        raise TypeError(f"{name}() takes keyword arguments or one dict, as in {name}(key=value)")
+    return {**positional[0], **keywords} if positional else keywords
+
+
+def _request(tool: "Any", args: "Any", keywords: "dict[str, Any]") -> tuple[str, object]:
+    if isinstance(tool, dict):
+        if args is not None or not tool.keys() <= {"tool", "args"}:
+            raise TypeError('expected call_tool({"tool": name, "args": {...}})')
+        tool, args = tool.get("tool"), tool.get("args")
+    if not isinstance(tool, str):
+        raise TypeError(f"a tool's name must be a string, not {type(tool).__name__}")
+    if not 0 < len(tool.encode()) <= _MAX_NAME_BYTES:
+        raise ValueError(f"a tool's name must be 1 to {_MAX_NAME_BYTES} bytes long")
+    if args is None:
+        return tool, keywords
+    if not isinstance(args, dict):
+        raise TypeError(f"the arguments of tool {tool!r} must be a dict, not {type(args).__name__}")
+    return tool, {**args, **keywords} if keywords else args
+
+
+def _result(tool: "Any", answer: "dict[str, Any]") -> "Any":
+    if "result" in answer:
+        return answer["result"]
+    error = answer.get("error")
+    if isinstance(tool, dict):
+        return {"error": error}
+    fields = error if isinstance(error, dict) else {}
+    raise ToolError(str(fields.get("message", error)), tool, fields.get("code"), fields.get("data"))
