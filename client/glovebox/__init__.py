@@ -1,0 +1,54 @@
+"""Run untrusted Python that calls your tools.
+
+with Sandbox(tools=[price]) as sandbox:
+    result = sandbox.run("price(item=name) + 1", inputs={"name": "tea"})
+"""
+
+from .blocking import Sandbox
+from .errors import (
+    BrokerError,
+    Busy,
+    Cancelled,
+    ExecutorCrashed,
+    ForbiddenSystemCall,
+    InvalidRequest,
+    MemoryLimitExceeded,
+    MessageTooLarge,
+    ProgramTooLarge,
+    ProtocolViolation,
+    SandboxError,
+    SandboxUnavailable,
+    TimeLimitExceeded,
+    ToolError,
+    TooManyToolCalls,
+)
+from .options import Limits
+from .result import Dropped, ProgramError, Result, Usage
+from .sandbox import AsyncSandbox
+from .tools import Tool
+
+__all__ = [
+    "AsyncSandbox",
+    "BrokerError",
+    "Busy",
+    "Cancelled",
+    "Dropped",
+    "ExecutorCrashed",
+    "ForbiddenSystemCall",
+    "InvalidRequest",
+    "Limits",
+    "MemoryLimitExceeded",
+    "MessageTooLarge",
+    "ProgramError",
+    "ProgramTooLarge",
+    "ProtocolViolation",
+    "Result",
+    "Sandbox",
+    "SandboxError",
+    "SandboxUnavailable",
+    "TimeLimitExceeded",
+    "TooManyToolCalls",
+    "Tool",
+    "ToolError",
+    "Usage",
+]

@@ -1,0 +1,5 @@
+"""glovebox-mcp: an MCP server whose programs call the tools of other MCP servers."""
+
+# Set for the servers that we start. If one is glovebox-mcp behind a launcher, reading the same
+# file, it would otherwise start copies of itself without end.
+NESTED_VARIABLE = "GLOVEBOX_MCP_NESTED"

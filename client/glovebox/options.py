@@ -1,0 +1,46 @@
+"""The options that Sandbox and AsyncSandbox share."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypedDict
+
+from .tools import Tool
+
+StrPath = str | os.PathLike[str]
+Tools = Iterable[Tool | Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
+OnOutput = Callable[[str, str], object]
+
+
+class Limits(TypedDict, total=False):
+    """The broker's limits, named as its flags are."""
+
+    timeout_ms: int
+    deadline_ms: int
+    memory_mb: int
+    scratch_mb: int
+    max_message_bytes: int
+    max_output_bytes: int
+    max_tool_calls: int
+    max_threads: int
+
+
+def checked_limits(limits: Limits | None) -> dict[str, int]:
+    checked = {}
+    for name, value in (limits or {}).items():
+        if name not in Limits.__annotations__:
+            raise ValueError(f"no limit is named {name!r}; use {', '.join(Limits.__annotations__)}")
+        if type(value) is not int or value < 0:
+            raise ValueError(f"the limit {name} must be a whole number, not {value!r}")
+        checked[name] = value
+    return checked
+
+
+def limit_flags(limits: Mapping[str, int]) -> list[str]:
+    return [word for name, n in limits.items() for word in ("--" + name.replace("_", "-"), str(n))]
+
+
+def words(option: str, values: Iterable[StrPath]) -> list[str]:
+    if isinstance(values, str | os.PathLike):
+        raise TypeError(f"{option} takes a list, as in {option}=[{os.fspath(values)!r}]")
+    return [os.fspath(value) for value in values]

@@ -1,0 +1,50 @@
+"""An MCP server for what the real ones lack: a long paged list, colliding names, a crash, HTTP."""
+
+import os
+import socket
+import sys
+
+import anyio
+import uvicorn
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+PAGE = 50
+NAMES = ["get-user", "get.user", "crash", "header", *(f"report_{n}" for n in range(600)), "zebra"]
+
+
+async def list_tools(context, params):
+    start = int(params.cursor) if params and params.cursor else 0
+    tools = [
+        types.Tool(
+            name=name,
+            description="Counts striped animals." if name == "zebra" else "Gives its own name.",
+            input_schema={"type": "object"},
+        )
+        for name in NAMES[start : start + PAGE]
+    ]
+    more = start + PAGE < len(NAMES)
+    return types.ListToolsResult(tools=tools, next_cursor=str(start + PAGE) if more else None)
+
+
+async def call_tool(context, params):
+    if params.name == "crash":
+        os._exit(1)
+    text = context.request.headers["x-key"] if params.name == "header" else params.name
+    return types.CallToolResult(content=[types.TextContent(text=text)])
+
+
+async def serve_stdio():
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+
+
+server = Server("paged", on_list_tools=list_tools, on_call_tool=call_tool)
+
+if sys.argv[1:] == ["http"]:
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(listener.getsockname()[1], flush=True)
+    uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listener])
+else:
+    anyio.run(serve_stdio)

@@ -1,0 +1,63 @@
+"""Runs each example as its reader would."""
+
+import ast
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from glovebox import Sandbox
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def output(name, *arguments, interpreter=sys.executable):
+    return subprocess.check_output([interpreter, EXAMPLES / name, *arguments], text=True)
+
+
+def test_the_demo_agrees_with_sql(tmp_path):
+    ledger = runpy.run_path(EXAMPLES / "demo.py")["Ledger"](tmp_path / "ledger.db")
+    ledger.fill()
+    rows = ledger.query("""
+        SELECT name, sum(e.amount) - b.amount AS excess
+        FROM members m JOIN expenses e ON e.member_id = m.id JOIN budgets b USING (level)
+        WHERE department = 'engineering' AND quarter = 'Q3' AND category = 'travel'
+        GROUP BY m.id HAVING excess > 0 ORDER BY m.id""")
+    text = output("demo.py")
+    assert rows and repr({row["name"]: row["excess"] for row in rows}) in text
+    assert "tool calls: 33" in text
+    assert text.index("(-32002)") < text.index("(-32006)") < text.index("[value]\n6000")
+
+
+def test_the_agent_loop_with_its_scripted_model():
+    text = output("agent_loop.py")
+    assert "no such item" in text and text.endswith("That comes to 9.25 euros.\n")
+
+
+def test_the_agent_loop_shows_sandbox_errors_and_gives_up():
+    read = []
+
+    def scripted_model(messages):
+        read.append(messages[-1]["content"])
+        return "```python\nwhile True: pass\n```"
+
+    run_agent = runpy.run_path(EXAMPLES / "agent_loop.py")["run_agent"]
+    with (
+        Sandbox(limits={"timeout_ms": 100}) as sandbox,
+        pytest.raises(RuntimeError, match="2 turns"),
+    ):
+        run_agent(scripted_model, sandbox, "?", max_turns=2)
+    assert read[1].startswith("[sandbox error]")
+
+
+def test_pandas_returns_totals_and_a_plot(tmp_path):
+    totals = ast.literal_eval(output("plot.py", tmp_path / "plot.png"))
+    orders = runpy.run_path(EXAMPLES / "plot.py")["orders"]
+    assert totals == {r: sum(o.euros for o in orders(r)) for r in ("north", "south", "west")}
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_node_orchestrator():
+    text = output("orchestrator.mjs", interpreter="node")
+    assert text == "tea 2.5\ncake 4.25\ncrème brûlée - no such item\nvalue: 5\n"
