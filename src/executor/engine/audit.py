@@ -8,6 +8,7 @@ from . import files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
 _PROCESS_EVENTS = (
@@ -22,18 +23,18 @@ def _refuse_process(*_: object) -> "NoReturn":
     )
 
 
-_HANDLERS = {
+_HANDLERS: "dict[str, Callable[[str, Any], None]]" = {
     **dict.fromkeys(_PROCESS_EVENTS.split(), _refuse_process),
     **dict.fromkeys(_PATH_EVENTS.split(), files.provide_out_folder),
 }
 
 
-def _hook(event: str, arguments: "tuple[Any, ...]") -> None:
+def hook(event: str, arguments: "tuple[Any, ...]") -> None:
     if event in _HANDLERS:
         _HANDLERS[event](event, arguments)
 
 
 def install() -> None:
-    sys.addaudithook(_hook)
+    sys.addaudithook(hook)
     # multiprocessing calls this directly, and it raises no audit event.
     _posixsubprocess.fork_exec = _refuse_process

@@ -118,8 +118,9 @@ class Rules:
         level: int = 0,
     ) -> "Any":
         # C code imports through its caller's builtins, as strptime does for `_strptime`.
-        # It passes an empty list, which no import statement does.
-        if level == 0 and fromlist != []:
+        # It passes the globals twice and an empty list, which no import statement does.
+        is_from_c = fromlist == [] and globals is not None and globals is locals
+        if level == 0 and not is_from_c:
             for module in (name, *(f"{name}.{member}" for member in fromlist or ())):
                 if advice := self._import_advice(module):
                     message = f"module {module!r} is blocked in this sandbox: {advice}"

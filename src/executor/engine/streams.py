@@ -48,9 +48,8 @@ class _Sink(_io._BufferedIOBase):
         text, used = _codecs.utf_8_decode(data, "replace", False)
         if used < len(data):
             self._partial = data[used:]
-        step = (min(channel.max_frame_bytes, _MAX_PIECE_BYTES) - _ENVELOPE_BYTES) // (
-            _MAX_ESCAPE_BYTES
-        )
+        room = min(channel.max_frame_bytes, _MAX_PIECE_BYTES) - _ENVELOPE_BYTES
+        step = room // _MAX_ESCAPE_BYTES
         for start in range(0, len(text), step):
             piece = codec.encode_text(text[start : start + step])
             channel.send(_NOTIFICATION % (self._stream, piece))
@@ -63,8 +62,8 @@ class _Sink(_io._BufferedIOBase):
 
 
 def _text_stream(sink: "Any") -> "Any":
-    stream = _io.TextIOWrapper(sink, "utf-8", "backslashreplace", "\n", write_through=True)
-    stream.mode = "w"  # type: ignore[attr-defined]
+    stream: Any = _io.TextIOWrapper(sink, "utf-8", "backslashreplace", "\n", write_through=True)
+    stream.mode = "w"
     return stream
 
 

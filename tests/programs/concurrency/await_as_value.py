@@ -1,0 +1,2 @@
+print("asking")
+await translate(text="good morning", to="no")

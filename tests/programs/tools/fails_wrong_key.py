@@ -1,0 +1,3 @@
+people = list_employees(department="eng")
+print(len(people), "engineers")
+print([person["email"] for person in people])
