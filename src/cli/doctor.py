@@ -1,0 +1,66 @@
+"""What `glovebox doctor` runs in a real executor: it tries each layer from the inside."""
+
+import mmap
+import os
+import resource
+import socket
+import sys
+from collections.abc import Callable
+
+# The command gives this as an input.
+LANDLOCK: bool
+
+
+def refused(attempt: Callable[..., object], *arguments: object) -> bool:
+    try:
+        attempt(*arguments)
+    except OSError:
+        return True
+    return False
+
+
+def touch(path: str) -> None:
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY))
+
+
+def open_descriptors() -> list[int]:
+    return [fd for fd in range(64) if not refused(os.fstat, fd)]
+
+
+def modes_bind() -> bool:
+    os.mkdir("/tmp/closed", 0)
+    return refused(os.listdir, "/tmp/closed")
+
+
+CHECKS: dict[str, Callable[[], bool]] = {
+    "user namespace": lambda: os.getuid() == 1000 and os.stat(os.__file__).st_uid != 0,
+    "PID namespace": lambda: os.getpid() == 1 and os.getppid() == 0,
+    # One call makes these three, or none.
+    "network, IPC and UTS namespaces": lambda: os.uname().nodename == "glovebox",
+    "read-only root": lambda: not os.path.exists("/proc") and refused(touch, "/probe"),
+    "scratch folder": lambda: not refused(touch, "/tmp/probe"),
+    "no capabilities": modes_bind,
+    "descriptors": lambda: open_descriptors() == [0, 1, 2, 3],
+    "Landlock": lambda: refused(os.listdir, "/"),
+    "resource limits": lambda: resource.getrlimit(resource.RLIMIT_NOFILE)[1] <= 64,
+    "seccomp": lambda: refused(socket.socket) and refused(mmap.mmap, -1, 1),
+}
+
+
+def main() -> None:
+    failed = False
+    for layer, holds in CHECKS.items():
+        if layer == "Landlock" and not LANDLOCK:
+            print(f"waived  {layer}")
+        elif holds():
+            print(f"ok      {layer}")
+        else:
+            print(
+                f"FAILED  {layer}: it was applied but does not hold; see SECURITY.md to report it"
+            )
+            failed = True
+    print(f"ok      Python {sys.version.split()[0]}")
+    sys.exit(failed)
+
+
+main()
