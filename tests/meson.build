@@ -1,0 +1,1 @@
+# The unit tests. Entered with -Dtests=true.
