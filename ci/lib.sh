@@ -66,3 +66,26 @@ build() {
     [ -e "$folder/build.ninja" ] || log=$(meson setup "$folder" "$@" 2>&1) || die "$log"
     log=$(ninja -C "$folder" 2>&1) || die "$log"
 }
+
+# pytest_as_ordinary_user ARGUMENT...: for a stage that runs as root; otherwise it does nothing.
+# The user is a bare uid, and works on a copy of the tree and of $BUILD's glovebox* programs,
+# because the originals may lie in a folder that only root may enter.
+pytest_as_ordinary_user() (
+    [ "$(id -u)" = 0 ] || return 0
+    local home venv=$VENV become=(setpriv --reuid 54321 --regid 54321 --clear-groups)
+    home=$(mktemp -d)
+    trap 'rm -rf "$home"' EXIT
+    mkdir -p "$home/tree/build"
+    tar -c --exclude={./.git,./build,./corpus,__pycache__,.mypy_cache} . | tar -x -C "$home/tree"
+    (cd "$BUILD" && find . -path ./venv -prune -o -type f -executable -name 'glovebox*' \
+        -exec cp --parents -t "$home/tree/build" {} +)
+    if ! "${become[@]}" "$venv/bin/python" -B -c 'import pytest' 2>/dev/null; then
+        venv=$home/venv
+        cp -a "$VENV" "$venv"
+    fi
+    chown -R 54321:54321 "$home"
+    cd "$home/tree"
+    say "as an ordinary user: pytest $*"
+    "${become[@]}" env -i "HOME=$home" USER=glovebox-ci PATH=/usr/bin:/bin LANG=C.UTF-8 \
+        "$venv/bin/python" -m pytest --basetemp "$home/pytest" "$@"
+)
