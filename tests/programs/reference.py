@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import json
 import re
+import site
 import sys
 import threading
 import types
@@ -64,6 +65,7 @@ def run(path):
 
 
 program, report_path = sys.argv[1:]
+site.setquit()
 sys.argv = [program]
 sys.path.append(".")
 report = {"value": None, "error": None, "calls": company.calls}

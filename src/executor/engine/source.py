@@ -20,20 +20,21 @@ def decode(code: str) -> str:
         try:
             code.encode()
         except UnicodeEncodeError:
-            code = _decode_bytes(code.encode("utf-8", "surrogateescape"))
+            code = _decode_escaped(code)
         code = code.removeprefix("\ufeff")
     return code.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode_bytes(data: bytes) -> str:
-    if data.startswith(_UTF16_MARKS):
-        return data.decode("utf-16")
+def _decode_escaped(code: str) -> str:
     import tokenize
 
     try:
+        data = code.encode("utf-8", "surrogateescape")
+        if data.startswith(_UTF16_MARKS):
+            return data.decode("utf-16")
         encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
         return data.decode(encoding)
-    except (SyntaxError, UnicodeDecodeError) as error:
+    except (SyntaxError, UnicodeError) as error:
         raise SyntaxError(
             f"the program is not UTF-8, nor in an encoding that a coding line names: {error}"
         ) from None

@@ -105,6 +105,9 @@ _real_fdopen: "Callable[..., Any]" = os.fdopen
 class _StandIn(staticmethod):  # type: ignore[type-arg]
     """A function that acts like a built-in one: it binds no `self`, and pickles by name."""
 
+    def __get__(self, *_: object) -> "Any":
+        return self
+
     def __reduce__(self) -> str:
         return self.__name__
 

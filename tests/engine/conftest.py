@@ -1,0 +1,94 @@
+"""Brokers for these tests, with shorthands for the usual questions about a run."""
+
+import contextlib
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+from harness import Stdio
+
+
+class Box(Stdio):
+    """Programs may be indented. Calls that a test doesn't answer get their arguments back."""
+
+    def start(self, code, **params):
+        self.run_id = super().start(textwrap.dedent(code), **params)
+        return self.run_id
+
+    def next_call(self):
+        message = self.receive()
+        assert message.get("method") == "call_tool", message
+        return message
+
+    def answer(self, call, **answer):
+        self.send({"id": call["id"]} | answer)
+
+    def response(self):
+        return self.finish(self.run_id, lambda tool, args: args)
+
+    def outcome(self):
+        response = self.response()
+        assert "result" in response, response
+        return response["result"]
+
+    def run(self, code, **params):
+        self.start(code, **params)
+        return self.outcome()
+
+    def value(self, code, **params):
+        result = self.run(code, **params)
+        assert (result["status"], result["stderr"]) == ("completed", ""), result
+        return result["value"]
+
+    def error(self, code, **params):
+        result = self.run(code, **params)
+        assert result["status"] == "error", result
+        return result["error"]
+
+    def describe(self):
+        return self.finish(self.request("describe"))["result"]
+
+
+@pytest.fixture(scope="session")
+def brokers():
+    with contextlib.ExitStack() as stack:
+        yield stack, {}
+
+
+@pytest.fixture
+def start_box(brokers, request):
+    """Tests share a broker for each set of flags, until one fails and may have left it busy."""
+    stack, running = brokers
+    failures = request.session.testsfailed
+
+    def start(*flags):
+        if flags not in running:
+            running[flags] = stack.enter_context(Box(*flags))
+        return running[flags]
+
+    yield start
+    if request.session.testsfailed > failures:
+        running.clear()
+
+
+@pytest.fixture
+def box(start_box):
+    return start_box()
+
+
+@pytest.fixture
+def no_digit_limit():
+    limit = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    yield
+    sys.set_int_max_str_digits(limit)
+
+
+@pytest.fixture
+def public_folder():
+    """Unlike tmp_path, readable by the user that a root broker becomes."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)

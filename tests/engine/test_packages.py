@@ -1,0 +1,95 @@
+"""numpy, pandas and matplotlib. tests/programs/packages covers their ordinary use."""
+
+import base64
+import sysconfig
+
+import pytest
+from engine.interpreter import packages
+from harness import cli
+
+LIBRARIES = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}"
+BLAS = {
+    "reference": ["blas/libblas.so.3", "lapack/liblapack.so.3"],
+    "openblas": ["openblas-pthread/libblas.so.3", "openblas-pthread/liblapack.so.3"],
+}
+
+
+@pytest.fixture(params=["debian", "venv"])
+def folder(request):
+    return packages(request.param)
+
+
+@pytest.fixture
+def preloaded(start_box, folder):
+    return start_box("--packages", folder, "--preload", "pandas", "--preload", "matplotlib.pyplot")
+
+
+def test_describe_and_a_failed_import_name_the_packages(preloaded):
+    assert {"numpy", "pandas", "matplotlib"} <= set(preloaded.describe()["packages"])
+    assert "pandas" in preloaded.error("import no_such_package")["message"]
+
+
+def test_preloaded_random_numbers_differ_between_runs(preloaded):
+    code = """
+        import numpy, pandas
+        [numpy.random.rand(), str(pandas.Series(range(10**5)).sample(4).tolist())]
+    """
+    for column in zip(*(preloaded.value(code) for _ in range(4)), strict=True):
+        assert len(set(column)) == 4
+
+
+def test_numpy_values_are_json(preloaded):
+    code = """
+        import numpy as np
+        call_tool("echo", {"n": np.int64(3), "ok": np.bool_(1), "rows": np.eye(2, dtype="f4")})
+    """
+    assert preloaded.value(code) == {"n": 3, "ok": True, "rows": [[1.0, 0.0], [0.0, 1.0]]}
+    assert "2024-01-02" in preloaded.value("import numpy\nnumpy.datetime64('2024-01-02', 'ns')")
+    assert preloaded.value("import pandas\npandas.DataFrame({'a': [5]})") == "   a\n0  5"
+
+
+def test_a_plot_returns_as_a_png_even_with_no_thread(preloaded):
+    code = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.savefig('out/plot.png')"
+    result = preloaded.run(code, limits={"max_threads": 0})
+    assert base64.b64decode(result["files"]["plot.png"]).startswith(b"\x89PNG\r\n")
+    assert result["stderr"] == ""
+
+
+@pytest.mark.parametrize("preload", [(), ("--preload", "with_blas")], ids=["lazy", "preloaded"])
+@pytest.mark.parametrize("blas", BLAS)
+def test_debian_numpy_with_each_blas(start_box, public_folder, blas, preload):
+    # The loader reuses a library that is loaded already, so the host's choice can stay as it is.
+    loads = "".join(f"ctypes.CDLL('{LIBRARIES}/{each}')\n" for each in BLAS[blas])
+    (public_folder / "with_blas.py").write_text(f"import ctypes\n{loads}import numpy\n")
+    box = start_box("--packages", packages("debian"), "--packages", public_folder, *preload)
+    code = """
+        from with_blas import ctypes, numpy as np
+        a = np.random.rand(300, 300) + 300 * np.eye(300)
+        library = ctypes.CDLL(np.core._multiarray_umath.__file__)
+        [np.allclose(a @ np.linalg.inv(a), np.eye(300)), hasattr(library, "openblas_get_config")]
+    """
+    assert box.value(code) == [True, blas == "openblas"]
+
+
+@pytest.mark.parametrize(
+    ("module", "reason"),
+    [
+        ("import missing_dependency", "No module named 'missing_dependency'"),
+        ("import os\nos.system('true')", "no process can be started"),
+        ("raise SystemExit('needs a licence')", "needs a licence"),
+    ],
+)
+def test_a_preload_that_fails_says_why(public_folder, module, reason):
+    (public_folder / "broken.py").write_text(module)
+    done = cli("run", "--packages", public_folder, "--preload", "broken", "-", input="1")
+    assert done.returncode == 4
+    assert "--preload broken" in done.stderr
+    assert reason in done.stderr
+
+
+def test_a_preloaded_module_may_keep_stderr_and_its_output_reaches_no_run(start_box, public_folder):
+    module = "import logging\nlogging.basicConfig()\nlogging.warning('in the template')"
+    (public_folder / "chatty.py").write_text(module)
+    box = start_box("--packages", public_folder, "--preload", "chatty")
+    result = box.run("import logging\nlogging.warning('in the run')")
+    assert result["stderr"] == "WARNING:root:in the run\n"
