@@ -62,6 +62,7 @@ class AsyncSandbox:
         self._turn = asyncio.Lock()
         self._turn_marker: object = None
         self._cleanup: asyncio.Task[None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -144,8 +145,7 @@ class AsyncSandbox:
 
     @contextlib.asynccontextmanager
     async def _take_turn(self) -> AsyncIterator[Connection]:
-        if self._turn_marker in _serving.get():
-            raise RuntimeError("a run cannot wait for its own sandbox; use a second Sandbox")
+        self._check_caller()
         await self._turn.acquire()
         self._turn_marker = object()
         outer = _serving.set((*_serving.get(), self._turn_marker))
@@ -188,6 +188,14 @@ class AsyncSandbox:
             raise
         self._connection = connection
         return connection
+
+    def _check_caller(self) -> None:
+        """Either mistake would otherwise be a long wait."""
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise RuntimeError("an AsyncSandbox belongs to the event loop that first used it")
+        if self._turn_marker in _serving.get():
+            raise RuntimeError("a run cannot wait for its own sandbox; use a second Sandbox")
 
     def _check_open(self) -> None:
         if self._closed:

@@ -41,10 +41,10 @@ def encode(**members: object) -> bytes:
 
 
 def _plain(value: Any) -> object:
+    if hasattr(value, "keys"):  # mappings, database rows, and pandas' tables with their index
+        return dict(value)
     if hasattr(value, "tolist"):  # numpy's arrays and scalars
         return value.tolist()
-    if hasattr(value, "keys"):  # mappings and database rows
-        return dict(value)
     raise TypeError(f"JSON has no form for {type(value).__name__}")
 
 

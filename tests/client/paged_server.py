@@ -8,6 +8,7 @@ import anyio
 import uvicorn
 from mcp import types
 from mcp.server.lowlevel import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 
 PAGE = 50
@@ -42,9 +43,21 @@ async def serve_stdio():
 
 server = Server("paged", on_list_tools=list_tools, on_call_tool=call_tool)
 
-if sys.argv[1:] == ["http"]:
+sse = SseServerTransport("/messages")
+
+
+async def sse_app(scope, receive, send):
+    if scope["method"] == "POST":
+        await sse.handle_post_message(scope, receive, send)
+    else:
+        async with sse.connect_sse(scope, receive, send) as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+
+if sys.argv[1:]:
+    app = sse_app if sys.argv[1] == "sse" else server.streamable_http_app()
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 else:
     anyio.run(serve_stdio)

@@ -217,6 +217,15 @@ def test_sandboxes_leave_no_descriptor_behind():
     assert len(os.listdir("/proc/self/fd")) <= len(before)
 
 
+def test_use_from_a_second_event_loop_is_refused():
+    sandbox = AsyncSandbox()
+    with asyncio.Runner() as first:
+        assert first.run(sandbox.run("1")).value == 1
+        with pytest.raises(RuntimeError, match="belongs to the event loop"):
+            asyncio.run(sandbox.run("1"))
+        first.run(sandbox.close())
+
+
 def test_use_after_fork_is_refused():
     program = """
 import os, glovebox

@@ -12,6 +12,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
+import pandas
 import pytest
 from glovebox import Sandbox, Tool, ToolError, prompt, wire
 from pydantic import BaseModel, Field
@@ -108,6 +109,12 @@ def test_rich_results_become_json():
             {"day": "2030-01-02", "euros": "1.10"},
             {"2030-01-03": "aisle"},
         ]
+
+
+def test_a_table_keeps_its_index():
+    table = pandas.DataFrame({"n": [1, 2]}, index=["a", "b"])
+    with Sandbox(tools={"get": lambda: [table, table["n"].to_numpy()]}) as sandbox:
+        assert sandbox.run("get()").value == [{"n": {"a": 1, "b": 2}}, [1, 2]]
 
 
 @pytest.mark.parametrize(

@@ -149,10 +149,11 @@ async def test_a_long_paged_list_is_searched_and_a_crash_stays_local(configured)
         assert await value(client, "all_echo(message='on')") == "'Echo: on'"
 
 
-async def test_a_server_over_http_gets_its_headers(configured):
-    with subprocess.Popen([sys.executable, *PAGED["args"], "http"], stdout=subprocess.PIPE) as web:
+@pytest.mark.parametrize("path", ["mcp", "sse"])
+async def test_a_server_over_http_gets_its_headers(configured, path):
+    with subprocess.Popen([sys.executable, *PAGED["args"], path], stdout=subprocess.PIPE) as web:
         try:
-            url = f"http://127.0.0.1:{int(web.stdout.readline())}/mcp?key=s3cret"
+            url = f"http://127.0.0.1:{int(web.stdout.readline())}/{path}?key=s3cret"
             async with host(
                 *configured({"web": {"url": url, "headers": {"X-Key": "k"}}})
             ) as client:

@@ -87,8 +87,9 @@ async def _run(options: argparse.Namespace, servers: list[ServerConfig]) -> None
 
 def _print_signatures(tools: list[Tool]) -> None:
     for tool in tools:
-        text = prompt.signature(tool) + "\n"  # a server's words must not drive the terminal
-        print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
+        text = prompt.signature(tool) + "\n\n"  # a server's words must not drive the terminal
+        safe = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+        sys.stdout.buffer.write(safe.encode())
 
 
 def _sandbox(options: argparse.Namespace, tools: list[Tool]) -> AsyncSandbox:
