@@ -15,6 +15,7 @@ from programs import mock_tools
 
 HERE = Path(__file__).parent
 DATA = [path for path in (HERE / "data").iterdir() if path.is_file()]
+SLOW_MACHINE_NOTICE = "Matplotlib is building the font cache; this may take a moment.\n"
 PRELOADS = ("--preload", "pandas", "--preload", "matplotlib.pyplot")
 
 
@@ -73,6 +74,7 @@ def assert_same(program, inside, outside):
     assert bool(outside["error"]) == ("/fails_" in program), outside
     for side in (inside, outside):
         side["calls"].sort(key=repr)  # Threads call in any order.
+        side["stderr"] = side["stderr"].replace(SLOW_MACHINE_NOTICE, "")
     assert inside == outside
 
 

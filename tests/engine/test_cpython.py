@@ -1,0 +1,53 @@
+"""A sample of CPython's own tests, from Debian's libpython3.11-testsuite, run inside."""
+
+import re
+
+import pytest
+
+RUNNER = """
+    import importlib, io, unittest
+    from test import support
+    support.use_resources, support.verbose = [], 0
+    support.has_subprocess_support = support.has_fork_support = False
+    suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(module))
+    result = unittest.TextTestRunner(io.StringIO()).run(suite)
+    failed = {test.id(): traceback for test, traceback in result.failures + result.errors}
+    [result.testsRun - len(result.skipped) - len(failed), failed]
+"""
+
+MODULES = """
+    abc asyncgen atexit base64 bisect builtin calendar class codecs collections configparser
+    contextlib contextlib_async copy coroutines csv dataclasses descr dict difflib enum
+    except_star exception_group exceptions fileio fractions functools generators glob grammar
+    gzip hashlib heapq hmac inspect json linecache math memoryio mmap patma pathlib pickle print
+    random re sched shutil signal strptime struct tempfile textwrap thread threading_local
+    traceback typing unicode urlparse uuid warnings zlib zoneinfo
+    asyncio.test_futures asyncio.test_locks asyncio.test_queues asyncio.test_runners
+    asyncio.test_threads asyncio.test_timeouts asyncio.test_waitfor
+"""
+
+# The only failures allowed: a pattern for the traceback, and the difference that it shows.
+DIFFERENCES = {
+    "mmap": r"mmap\(-1|context_manager_exception|prot=prot",  # shared anonymous; executable
+    "pathlib": r"socket\.socket\(",  # no sockets
+    "pickle": r"Read-only file system",  # tidies up in the standard library's folder
+    "print": r"test_stream_redirection_hint",  # `print >> f` gets no Python 2 hint
+    "re": r"no process can be started",
+    "shutil": r"assertEqual\(rv|gid not found: 0",  # nothing is executable; there is no root
+    "signal": r"socket\.socket\(",
+    "tempfile": r"Too many open files",  # wants 100 at once
+    "typing": r"test_overload_on_compiled_functions",  # `print` is not written in C
+}
+
+
+@pytest.mark.parametrize("name", MODULES.split())
+def test_cpython(box, name, record_property):
+    result = box.run(RUNNER, inputs={"module": f"test.test_{name}"})
+    assert result["status"] == "completed", result
+    passed, failed = result["value"]
+    record_property("passed", passed)
+    record_property("failed", len(failed))
+    known = DIFFERENCES.get(name)
+    unexpected = [text for text in failed.values() if not (known and re.search(known, text))]
+    assert not unexpected, unexpected[0]
+    assert passed > 0
