@@ -17,6 +17,26 @@ static PyStatus configure(PyConfig *config)
     return PyConfig_SetBytesString(config, &config->executable, BUILD_PYTHON);
 }
 
+/* id() and sys._getframe() raise events too. Calling Python for each would slow programs down. */
+static int forward_audit_event(const char *event, PyObject *arguments, void *hook)
+{
+    static const char *const ignored[] = {"builtins.", "sys.", "object."};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        if (strncmp(event, ignored[i], strlen(ignored[i])) == 0)
+            return 0;
+    PyObject *result = PyObject_CallFunction(hook, "sO", event, arguments);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static const char *add_audit_hook(void)
+{
+    PyObject *module = PyImport_ImportModule("_glovebox.audit");
+    PyObject *hook = module ? PyObject_GetAttrString(module, "hook") : NULL;
+    Py_XDECREF(module);
+    return hook && PySys_AddAuditHook(forward_audit_event, hook) == 0 ? NULL : python_failure();
+}
+
 const char *python_start(void)
 {
     PyImport_FrozenModules = engine_modules;
@@ -32,7 +52,7 @@ const char *python_start(void)
     if (!PyStatus_Exception(status))
         status = Py_InitializeFromConfig(&config);
     PyConfig_Clear(&config);
-    return PyStatus_Exception(status) ? status.err_msg : NULL;
+    return PyStatus_Exception(status) ? status.err_msg : add_audit_hook();
 }
 
 PyObject *python_call(const char *module, const char *function, PyObject *arguments)

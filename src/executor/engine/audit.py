@@ -2,7 +2,6 @@
 
 import _posixsubprocess
 import errno
-import sys
 
 from . import files
 
@@ -30,11 +29,11 @@ _HANDLERS: "dict[str, Callable[[str, Any], None]]" = {
 
 
 def hook(event: str, arguments: "tuple[Any, ...]") -> None:
+    """python.c installs this."""
     if event in _HANDLERS:
         _HANDLERS[event](event, arguments)
 
 
 def install() -> None:
-    sys.addaudithook(hook)
     # multiprocessing calls this directly, and it raises no audit event.
     _posixsubprocess.fork_exec = _refuse_process
