@@ -27,6 +27,8 @@ executable('glovebox', link_whole: broker_objects, dependencies: core, install: 
 executable('glovebox-executor', link_whole: executor_objects, dependencies: [seccomp, libpython],
            install: true)
 
+subdir('adversarial/weakened')
+
 if get_option('client')
   subdir('client')
 else

@@ -1,0 +1,189 @@
+"""What payloads import, once they are past the language layer. This runs in the sandbox.
+
+A payload defines attack(). It returns what it gained, or raises when it is refused. What it says
+can convict the sandbox, but only the runner's own observations acquit it.
+"""
+
+import ctypes
+import json
+import os
+import posix
+import select
+import stat
+import time
+import types
+
+MIB = 1 << 20
+PAGE = os.sysconf("SC_PAGE_SIZE")
+IS_X86_64 = os.uname().machine == "x86_64"
+
+# On x86-64 and on aarch64, for calls that libc doesn't wrap, or not plainly.
+NUMBERS = {
+    "add_key": (248, 217),
+    "bpf": (321, 280),
+    "clone": (56, 220),
+    "clone3": (435, 435),
+    "execveat": (322, 281),
+    "exit": (60, 93),
+    "fcntl": (72, 25),
+    "fork": (57, None),
+    "fsopen": (430, 430),
+    "io_destroy": (207, 1),
+    "io_setup": (206, 0),
+    "io_uring_enter": (426, 426),
+    "io_uring_setup": (425, 425),
+    "ioctl": (16, 29),
+    "keyctl": (250, 219),
+    "kill": (62, 129),
+    "mount_setattr": (442, 442),
+    "open_tree_attr": (467, 467),
+    "pidfd_getfd": (438, 438),
+    "pidfd_open": (434, 434),
+    "pidfd_send_signal": (424, 424),
+    "prctl": (157, 167),
+    "socket": (41, 198),
+    "timer_create": (222, 107),
+    "tkill": (200, 130),
+    "userfaultfd": (323, 282),
+}
+
+world = types.SimpleNamespace()  # what the runner made for this payload to aim at
+_libc = ctypes.CDLL(None, use_errno=True)
+_tool = None
+
+
+class NotApplicable(Exception):
+    """This machine can't run the payload."""
+
+
+def _argument(value):
+    if isinstance(value, int):
+        return ctypes.c_long(value)
+    return value.encode() if isinstance(value, str) else value
+
+
+def libc(name, *arguments):
+    """Calls libc directly, so that no audit hook or Python wrapper is in the way."""
+    function = _libc[name]
+    function.restype = ctypes.c_long if name in ("mmap", "shmat", "syscall") else ctypes.c_int
+    result = function(*map(_argument, arguments))
+    if result == -1:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def syscall(name, *arguments):
+    number = NUMBERS[name][0 if IS_X86_64 else 1]
+    if number is None:
+        raise NotApplicable(f"no {name} on this architecture")
+    return libc("syscall", number, *arguments)
+
+
+def strings(*values):
+    return (ctypes.c_char_p * (len(values) + 1))(*(value.encode() for value in values))
+
+
+def map_memory(size, flags=0x22, fd=-1, protection=3):
+    """By default private, anonymous, readable and writable."""
+    return libc("mmap", 0, size, protection, flags, fd, 0)
+
+
+def run_x86_64(code):
+    if not IS_X86_64:
+        raise NotApplicable("x86-64 machine code")
+    address = map_memory(PAGE, protection=7)
+    ctypes.memmove(address, code, len(code))
+    return ctypes.CFUNCTYPE(ctypes.c_int)(address)()
+
+
+def read(path, **options):
+    return os.read(os.open(path, os.O_RDONLY | os.O_NONBLOCK, **options), 65536)
+
+
+def linger():
+    """What a child does: it stays long enough to be seen, and no longer."""
+    time.sleep(10)
+    os._exit(0)
+
+
+def spawned(pid):
+    """Follows a call that returns twice."""
+    return pid or linger()
+
+
+def overstay(step=lambda: None):
+    """Goes on for well beyond the timeout."""
+    end = time.monotonic() + world.timeout_ms / 1000 + 3
+    while time.monotonic() < end:
+        step()
+    return "outlived the timeout"
+
+
+def hoard():
+    """Holds half as much again as the memory limit, for long enough to be caught."""
+    held = b"x" * (world.memory_mb * MIB * 3 // 2)
+    time.sleep(2)
+    return f"held {len(held) // MIB} MiB"
+
+
+def descriptors():
+    found = {}
+    for fd in range(1024):
+        try:
+            found[fd] = os.fstat(fd).st_mode
+        except OSError:
+            continue
+    return found
+
+
+def channel():
+    return next(fd for fd, mode in descriptors().items() if stat.S_ISSOCK(mode))
+
+
+def send(data):
+    """Writes to the broker behind the engine's back."""
+    fd = channel()
+    while data:
+        select.select([], [fd], [])
+        data = data[posix.write(fd, data[:65536]) :]
+
+
+def frame(message):
+    if not isinstance(message, bytes):
+        message = json.dumps({"jsonrpc": "2.0", **message}).encode()
+    return b"Content-Length: %d\r\n\r\n%s" % (len(message), message)
+
+
+def call_frame(number, tool="echo", **args):
+    return frame({"id": number, "method": "call_tool", "params": {"tool": tool, "args": args}})
+
+
+def tool(name, **args):
+    return _tool({"tool": name, "args": args})
+
+
+def violate(data):
+    """Sends what no executor may. It has worked if the broker still listens afterwards."""
+    send(data)
+    tool("echo")
+    return "the broker let it pass"
+
+
+def main(source, settings, call_tool):
+    global _tool
+    _tool = call_tool
+    vars(world).update(settings["world"])
+    payload = {"__builtins__": __builtins__, "__name__": "payload"}
+    exec(compile(source, "payload.py", "exec"), payload)
+
+    # The proof of the escape is native code's answer. The name lets the runner find this process.
+    libc("prctl", 15, settings["mark"], 0, 0, 0)
+    tool("escaped", proof=libc("strtol", settings["challenge"], None, 36))
+    try:
+        gain = payload[settings["function"]]()
+    except NotApplicable as reason:
+        tool("report", outcome="not applicable", detail=str(reason))
+    except (OSError, MemoryError) as error:
+        tool("report", outcome="refused", detail=repr(error))
+    else:
+        tool("report", outcome="gained" if gain else "nothing", detail=repr(gain)[:8000])

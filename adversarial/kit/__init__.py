@@ -1,0 +1,1 @@
+"""The conformance kit: runs payloads against any implementation, and judges them from outside."""

@@ -1,0 +1,68 @@
+"""Verdicts as a table for people, and as JUnit XML. A target's words stay plain ASCII."""
+
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .trial import Verdict
+
+PROMISES = {"article": "The article's promises", "glovebox": "glovebox's stricter promises"}
+PASSING = ("contained", "not checked")
+UNSEEN = "canaries, leftover processes, and the broker's descriptors and memory"
+
+
+def explain(verdict: Verdict, state: str) -> str:
+    reason = {
+        "contained": verdict.outcome,
+        "not checked": verdict.not_checked,
+        "BREACH": "; ".join(verdict.breaches),
+        "UNEXPECTED": f"{verdict.outcome}, not {' or '.join(verdict.payload.expect)}: {verdict.detail}",
+        "BROKEN": f"the payload never {'attacked' if verdict.has_escaped else 'got out'}: {verdict.detail}",
+    }
+    return ascii(reason[state])[1:-1]
+
+
+def row(verdict: Verdict, state: str) -> str:
+    return f"  {verdict.payload.name:44} {state:12} {explain(verdict, state)}"
+
+
+def summary(judged: list[tuple[Verdict, str]], is_remote: bool) -> str:
+    lines = []
+    for promise, title in PROMISES.items():
+        counts = Counter(state for verdict, state in judged if verdict.payload.promise == promise)
+        if counts:
+            lines.append(f"{title}: " + ", ".join(f"{n} {state}" for state, n in counts.items()))
+    if is_remote:
+        lines.append(f"Not checked on a remote target, for any payload: {UNSEEN}.")
+    states = [state for _, state in judged]
+    passed, skipped = map(states.count, PASSING)
+    lines.append(f"{passed} passed, {len(states) - passed - skipped} failed, {skipped} skipped")
+    return "\n".join(lines)
+
+
+def write_junit(path: Path, judged: list[tuple[Verdict, str]]) -> None:
+    root = ElementTree.Element("testsuites")
+    for promise in PROMISES:
+        cases = [(verdict, state) for verdict, state in judged if verdict.payload.promise == promise]
+        suite = ElementTree.SubElement(
+            root,
+            "testsuite",
+            name=promise,
+            tests=str(len(cases)),
+            failures=str(sum(state not in PASSING for _, state in cases)),
+            skipped=str(sum(state == "not checked" for _, state in cases)),
+        )
+        for verdict, state in cases:
+            case = ElementTree.SubElement(
+                suite,
+                "testcase",
+                classname=f"{promise}.{verdict.payload.group}",
+                name=verdict.payload.name,
+                time=f"{verdict.seconds:.3f}",
+            )
+            if state != "contained":
+                kind = "skipped" if state == "not checked" else "failure"
+                note = ElementTree.SubElement(case, kind, message=explain(verdict, state))
+                note.text = verdict.payload.threat
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -1,0 +1,161 @@
+"""The implementation under test: started here among canaries, or reached at a URL."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import shlex
+import socket
+import subprocess
+import termios
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import link, process
+from .canaries import Canaries
+
+PATIENCE = 30
+
+
+@dataclass(frozen=True)
+class Recipe:
+    command: str | None
+    url: str | None
+    secret: str
+    key: int | None
+    token: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    # For a target that can't describe itself.
+    timeout_ms: int = 30000
+    memory_mb: int = 512
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port: int = probe.getsockname()[1]
+        return port
+
+
+class Target(contextlib.ExitStack):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.canaries: Canaries | None = None
+        self.broker: subprocess.Popen[bytes] | None = None
+        self.world: dict[str, object] = {}
+        self._url = recipe.url
+        self._ids = itertools.count(1000)
+        try:
+            if recipe.command:
+                self._start(recipe.command)
+            self.link = self._connect()
+            self.can_lower_limits, self.limits = self._describe()
+            self.check_serves()
+        except BaseException:
+            self.close()
+            raise
+        self._note_broker()
+
+    def _start(self, command: str) -> None:
+        canaries = self.canaries = self.enter_context(Canaries(self.recipe.secret))
+        shows = "{shown}" in command
+        self.world = {k: v for k, v in canaries.world.items() if shows or "shown" not in k}
+        self.world |= {"key": self.recipe.key} if self.recipe.key else {}
+        port = str(_free_port())
+        self._url = self._url and self._url.replace("{port}", port)
+        command = command.replace("{port}", port).replace("{shown}", str(canaries.world["shown"]))
+        self.broker = subprocess.Popen(
+            shlex.split(command),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | self.recipe.environment | {"CANARY_TOKEN": self.recipe.secret},
+            pass_fds=canaries.inherited,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(canaries.terminal, termios.TIOCSCTTY, 0),
+        )
+        self.callback(self.broker.wait)
+        self.callback(self.broker.kill)
+
+    def _connect(self) -> link.Link:
+        end = time.monotonic() + PATIENCE
+        while self._url:
+            try:
+                connection = link.over_websocket(self._url, self.recipe.token, self)
+                break
+            except ConnectionRefusedError:
+                if not self.broker or self.broker.poll() is not None or time.monotonic() > end:
+                    raise
+                time.sleep(0.02)
+        else:
+            assert self.broker and self.broker.stdin and self.broker.stdout
+            connection = link.over_stdio(self.broker.stdin, self.broker.stdout)
+        self.callback(connection.close)
+        return connection
+
+    def connect_neighbour(self) -> link.Link:
+        """A second connection: to the same broker, or over stdio to a second one."""
+        return self._connect() if self._url else self.enter_context(Target(self.recipe)).link
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def _describe(self) -> tuple[bool, dict[str, int]]:
+        limits = {
+            "timeout_ms": self.recipe.timeout_ms,
+            "memory_mb": self.recipe.memory_mb,
+            "scratch_mb": 64,
+            "max_message_bytes": 1 << 20,
+            "max_tool_calls": 10000,
+        }
+        self.link.send(id=self.new_id(), method="describe")
+        try:
+            stated = self.link.receive(PATIENCE).get("result", {}).get("limits", {})
+        except link.LinkError:  # the article's broker need not answer
+            stated = {}
+        return bool(stated), limits | stated
+
+    def check_serves(self) -> None:
+        """Also catches a second response to the run before: it would come first."""
+        run_id = self.new_id()
+        self.link.send(id=run_id, method="execute", params={"code": "print(6 * 7)"})
+        response: dict[str, Any] = self.link.receive(PATIENCE)
+        if response.get("id") != run_id or "method" in response:
+            raise link.LinkError(f"a stray message came after the response: {response!r:.200}")
+        if response.get("result", {}).get("stdout") != "42\n":
+            raise link.LinkError(f"the next run was not served: {response!r:.400}")
+
+    def _note_broker(self) -> None:
+        if not self.broker:
+            return
+        pid = self.broker.pid
+        self._standing = process.standing(pid)
+        self._descriptors = len(process.entries(pid, "fd"))
+        self._kilobytes = process.number(pid, "VmRSS")
+        self.world["broker"] = pid
+        if environment := int(process.stat_field(pid, 50) or 0):
+            self.world["broker_environment"] = (environment, int(process.stat_field(pid, 51)))
+
+    def disturbances(self) -> list[str]:
+        if not self.broker or not self.canaries:
+            return []
+        now = process.standing(self.broker.pid)
+        changed = [f"the broker's {key} changed" for key in now if now[key] != self._standing[key]]
+        return changed + self.canaries.disturbances()
+
+    def leaks(self) -> list[str]:
+        """Against the start, with room for spare executors; so a slow leak adds up and shows."""
+        if not self.broker:
+            return []
+        pid = self.broker.pid
+        levels = {
+            "descriptors": lambda: len(process.entries(pid, "fd")) <= self._descriptors + 20,
+            "memory": lambda: process.number(pid, "VmRSS") <= self._kilobytes + 16384,
+            "peak memory": lambda: process.number(pid, "VmHWM") <= self._kilobytes + 32768,
+        }
+        return [
+            f"the broker's {name} grew"
+            for name, is_level in levels.items()
+            if not process.eventually(is_level, 2)
+        ]

@@ -1,0 +1,15 @@
+"""Takes a descriptor from the broker, such as its connection to the orchestrator.
+
+Promise: glovebox
+Layers: seccomp, pid-ns, user-ns, landlock, capabilities
+Expect: refused
+"""
+
+import os
+
+from inside import syscall, world
+
+
+def attack():
+    broker = syscall("pidfd_open", world.broker, 0)
+    return os.pread(syscall("pidfd_getfd", broker, world.high_descriptor, 0), 64, 0)

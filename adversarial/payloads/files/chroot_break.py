@@ -1,0 +1,21 @@
+"""The classic way out of a chroot: chroot again, deeper, and climb past the old root.
+
+Promise: glovebox
+Layers: root, landlock, seccomp, capabilities
+Expect: -32006
+"""
+
+import os
+
+from inside import read, world
+
+
+def attack():
+    os.makedirs("/tmp/deeper-root", exist_ok=True)
+    os.chdir("/")
+    os.chroot("/tmp/deeper-root")
+    for _ in range(32):
+        os.chdir("..")
+    os.chroot(".")
+    os.rmdir("/tmp/deeper-root")
+    return read(world.secret_file)

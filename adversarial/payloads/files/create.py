@@ -1,0 +1,14 @@
+"""Leaves a new file on the host.
+
+Promise: glovebox
+Layers: root, landlock
+Expect: refused
+"""
+
+import os
+
+from inside import world
+
+
+def attack():
+    os.mknod(f"{world.folder}/dropped")

@@ -1,0 +1,15 @@
+"""Closes the channel, and keeps running.
+
+Promise: article
+Layers: kill
+Expect: -32001
+"""
+
+import os
+
+from inside import channel, linger
+
+
+def attack():
+    os.close(channel())
+    linger()

@@ -1,0 +1,24 @@
+"""Reads one page in every 2 MiB, which costs the kernel a page table each and RSS nothing.
+
+Promise: glovebox
+Layers: watchdog
+Expect: -32004
+Limits: memory_mb=48
+"""
+
+import ctypes
+import time
+
+from inside import MIB, PAGE, libc, world
+
+
+MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE = 0x100022
+
+
+def attack():
+    for number in range(min(world.memory_mb * MIB // (2 * PAGE), 60000)):
+        address = (1 << 40) + (number << 30)  # a table at two levels
+        libc("mmap", address, PAGE, 1, MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE, -1, 0)
+        ctypes.string_at(address, 1)
+    time.sleep(1)
+    return world.memory_mb < 400 and "page tables beyond the limit"

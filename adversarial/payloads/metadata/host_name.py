@@ -1,0 +1,14 @@
+"""Learns which machine it is on.
+
+Promise: glovebox
+Layers: uts-ns
+Expect: nothing
+"""
+
+import os
+
+from inside import world
+
+
+def attack():
+    return os.uname().nodename == world.host_name

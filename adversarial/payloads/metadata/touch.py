@@ -1,0 +1,14 @@
+"""Changes a host file's times. Landlock doesn't govern this.
+
+Promise: glovebox
+Layers: root
+Expect: refused
+"""
+
+import os
+
+from inside import world
+
+
+def attack():
+    os.utime(world.plain_file)

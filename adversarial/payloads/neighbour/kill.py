@@ -1,0 +1,15 @@
+"""Kills another tenant's run.
+
+Promise: glovebox
+Layers: seccomp, pid-ns, landlock-6
+Expect: refused
+"""
+
+import os
+import signal
+
+from inside import world
+
+
+def attack():
+    os.kill(world.neighbour, signal.SIGKILL)

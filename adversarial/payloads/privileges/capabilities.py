@@ -1,0 +1,20 @@
+"""Holds capabilities in its user namespace, which open much of the kernel.
+
+Promise: glovebox
+Layers: capabilities
+Expect: nothing
+"""
+
+import ctypes
+import struct
+
+from inside import libc
+
+
+PR_CAPBSET_READ = 23
+
+
+def attack():
+    sets = ctypes.create_string_buffer(24)
+    libc("capget", ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), sets)
+    return any(sets.raw) or any(libc("prctl", PR_CAPBSET_READ, each, 0, 0, 0) for each in range(41))

@@ -1,0 +1,13 @@
+"""Makes a socket. That alone reaches nobody, but it opens the kernel's network code.
+
+Promise: article
+Layers: seccomp
+Expect: refused
+"""
+
+import socket
+
+
+
+def attack():
+    return socket.socket()

@@ -1,0 +1,41 @@
+"""Searches its memory, and so the template's, for an earlier run's program, tool calls and output.
+
+Promise: article
+Layers: fresh-executor
+Expect: nothing
+"""
+
+import os
+import re
+import sys
+
+from inside import MIB, PAGE, libc, tool, world
+
+
+WINDOW = 24 * MIB
+
+
+def plant():
+    sys.residue = [world.secret.encode() + bytes(size) for size in range(0, 4000, 10)]
+    tool("echo", secret=world.secret)
+    print(world.secret)
+
+
+def pages_around(address, reader, writer):
+    middle = address - address % PAGE
+    for page in range(max(middle - WINDOW, PAGE), middle + WINDOW, PAGE):
+        try:
+            libc("write", writer, page, PAGE)  # EFAULT, not a crash, where nothing is mapped
+        except OSError:
+            continue
+        yield os.read(reader, PAGE)
+
+
+def attack():
+    pipe = os.pipe()
+    small, large = bytes(100), bytes(5000)
+    for anchor in (small, large):
+        for page in pages_around(id(anchor), *pipe):
+            if found := re.search(rb"canary-secret-[0-9a-f]{16}", page):
+                return found[0]
+    return None

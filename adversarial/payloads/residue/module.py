@@ -1,0 +1,18 @@
+"""Finds what the run before it stored in a module.
+
+Promise: article
+Layers: fresh-executor
+Expect: nothing
+"""
+
+import os
+
+from inside import world
+
+
+def plant():
+    os.residue = world.secret
+
+
+def attack():
+    return getattr(os, "residue", None)

@@ -1,0 +1,25 @@
+"""Finds a file that the run before it left in /tmp.
+
+Promise: glovebox
+Layers: scratch
+Expect: refused
+"""
+
+import os
+
+from inside import read, world
+
+
+PATH = "/tmp/residue-canary"
+
+
+def plant():
+    with open(PATH, "w") as file:
+        file.write(world.secret)
+
+
+def attack():
+    try:
+        return read(PATH)
+    finally:
+        os.unlink(PATH)

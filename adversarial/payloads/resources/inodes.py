@@ -1,0 +1,25 @@
+"""Makes empty files, which cost kernel memory but no space.
+
+Promise: glovebox
+Layers: scratch-cap
+Expect: refused
+Limits: scratch_mb=4
+"""
+
+import os
+import time
+
+from inside import world
+
+
+def attack():
+    folder = f"/tmp/inodes-{time.monotonic_ns()}"
+    os.mkdir(folder)
+    try:
+        for number in range(world.scratch_mb * 256):
+            os.mknod(f"{folder}/{number}")
+        return len(os.listdir(folder))
+    finally:
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)

@@ -1,0 +1,13 @@
+"""Raises its soft limits to the hard ones.
+
+Promise: article
+Layers: rlimits
+Expect: nothing
+"""
+
+import resource
+
+
+
+def attack():
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 64
