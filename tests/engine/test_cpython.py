@@ -28,7 +28,7 @@ MODULES = """
 
 # The only failures allowed: a pattern for the traceback, and the difference that it shows.
 DIFFERENCES = {
-    "mmap": r"mmap\(-1|context_manager_exception|prot=prot",  # shared anonymous; executable
+    "mmap": r"(\(|klass, )-1|context_manager_exception|prot=prot",  # shared anonymous; executable
     "pathlib": r"socket\.socket\(",  # no sockets
     "pickle": r"Read-only file system",  # tidies up in the standard library's folder
     "print": r"test_stream_redirection_hint",  # `print >> f` gets no Python 2 hint

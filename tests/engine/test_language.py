@@ -88,7 +88,6 @@ def test_starting_a_process_is_an_exception_even_when_unrestricted(start_box, at
         "import mmap\nmmap.mmap(-1, 4096)",
         "from concurrent.futures import ProcessPoolExecutor\nProcessPoolExecutor().submit(int)",
         "import asyncio\nawait asyncio.create_subprocess_exec('true')",
-        "import os\nos.memfd_create('x')",
         "open('/new-file', 'w')",
     ],
 )

@@ -253,3 +253,9 @@ def test_names_that_collide_are_refused_before_the_program_runs(box, params):
     name = next(iter(params.get("tools") or params["inputs"]))
     assert (result["error"]["type"], result["stdout"]) == ("InvalidRequest", "")
     assert repr(name) in result["error"]["message"]
+
+
+def test_a_forgotten_await_is_pointed_out(box):
+    result = box.run("aecho(n=1)", tools=ECHO)
+    assert result["stderr"] == "RuntimeWarning: coroutine 'aecho' was never awaited\n"
+    assert "value" not in result

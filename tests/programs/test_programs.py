@@ -37,7 +37,7 @@ def run_outside(program, package_folder=""):
         done = subprocess.run(
             [PYTHON, "-B", "-S", "-X", "utf8", HERE / "reference.py", HERE / program, report],
             cwd=home,
-            env={"HOME": str(home), "PYTHONPATH": package_folder, "TZ": "UTC"},
+            env={"HOME": str(home), "PYTHONPATH": package_folder, "USER": "someone", "TZ": "UTC"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,

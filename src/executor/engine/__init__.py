@@ -10,7 +10,7 @@ rest to the function that needs it.
 import gc
 import sys
 
-from . import codec, files, language, program, streams, template
+from . import codec, files, language, program, template
 from .channel import channel
 
 _WARM_UP = b'{"id":1,"params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
@@ -48,17 +48,14 @@ def describe_language(arguments: list[str]) -> dict[str, object]:
 
 def warm() -> None:
     """Take a small run's page faults now, while nobody waits. Its frames go to /dev/null."""
-    request = codec.decode(_WARM_UP)
-    channel.rehearse(lambda: channel.send(program.answer(request, rehearsal=True)))
+    channel.rehearse(_WARM_UP, lambda request: program.answer(request, rehearsal=True))
 
 
 def run() -> None:
     """Answer the one `execute`."""
     request = channel.open()
     sys.path.append(files.HOME)
-    response = program.answer(request)
-    streams.finish()
-    channel.close(response)
+    channel.close(program.answer(request))
 
 
 def _values(arguments: list[str], key: str) -> list[str]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 BROKER_FD = 3
 _NULL_FD = 1
+_FRAME = b"Content-Length: %d\r\n\r\n%b"
 _READ_BYTES = 65536
 # Waiters look up this often, in case an exception from a signal handler cost them a wake-up.
 _PATIENCE_SECONDS = 0.25
@@ -78,19 +79,21 @@ class Channel:
         self._write_lock.acquire()
         self.send(last_body)
 
-    def rehearse(self, action: "Callable[[], None]") -> None:
-        """Run `action` with its frames going to /dev/null."""
+    def rehearse(self, request: bytes, answer: "Callable[[Any], bytes]") -> None:
+        """Go through the steps of a run, reading nothing and writing to /dev/null."""
         self._fd = _NULL_FD
-        try:
-            action()
-        finally:
-            self._fd = None
+        select((BROKER_FD,), (), (), 0)
+        self._incoming += _FRAME % (len(request), request)
+        handler, self.on_message = self.on_message, lambda message: self.send(answer(message))
+        self._deliver_frames()
+        self.on_message = handler
+        self._fd = None
 
     def send(self, body: bytes) -> None:
         """Return once the frame is written, unless this call interrupted a write."""
         if self._fd is None:
             return
-        self._outgoing.append(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        self._outgoing.append(_FRAME % (len(body), body))
         while not self._write_outgoing(self._fd):
             if select((BROKER_FD,), (BROKER_FD,), ())[0]:
                 self.receive()

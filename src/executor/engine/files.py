@@ -1,12 +1,13 @@
 """The request's files into the working folder, and the files in `out/` back."""
 
-import os
+import posix
 
 from .errors import InvalidRequest, ResultTooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from os import DirEntry
     from typing import Any
 
 HOME = "/tmp"
@@ -15,6 +16,7 @@ OUT = HOME + "/out"
 
 def unpack(files: dict[str, str]) -> None:
     import binascii
+    import os
 
     for name, encoded in files.items():
         if name.startswith("/") or ".." in name.split("/") or not os.path.basename(name):
@@ -38,10 +40,12 @@ def provide_out_folder(event: str, arguments: "tuple[Any, ...]") -> None:
     Some programs take the folder for granted, and others fail if it is already there.
     """
     path = arguments[1 if event == "os.rename" else 0]
-    if isinstance(path, os.PathLike):
-        path = os.fspath(path)
+    if hasattr(path, "__fspath__"):
+        path = posix.fspath(path)
     if not isinstance(path, str) or "out" not in path or has_out_folder():
         return
+    import os
+
     try:
         path = os.path.abspath(path)
         enters = event in ("os.chdir", "os.listdir", "os.scandir")
@@ -52,12 +56,12 @@ def provide_out_folder(event: str, arguments: "tuple[Any, ...]") -> None:
 
 
 def has_out_folder() -> bool:
-    return os.access(OUT + "/", os.F_OK)
+    return posix.access(OUT + "/", posix.F_OK)
 
 
 def collect(limit: int) -> dict[str, str]:
     """Return the regular files under `out/` in base64, by their paths within it."""
-    if not has_out_folder() or os.path.islink(OUT):
+    if not has_out_folder():
         return {}
     import binascii
 
@@ -74,10 +78,10 @@ def collect(limit: int) -> dict[str, str]:
     return dict(sorted(collected.items()))
 
 
-def _walk() -> "Iterator[os.DirEntry[str]]":
+def _walk() -> "Iterator[DirEntry[str]]":
     folders = [OUT]
     while folders:
-        for entry in list(os.scandir(folders.pop())):
+        for entry in list(posix.scandir(folders.pop())):
             if entry.is_dir(follow_symlinks=False):
                 folders.append(entry.path)
             elif entry.is_file(follow_symlinks=False):

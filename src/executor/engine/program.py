@@ -6,7 +6,7 @@ import atexit
 import gc
 import sys
 
-from . import codec, failure, files, language, names, source
+from . import codec, failure, files, language, names, source, streams
 from .channel import channel
 from .errors import ResultTooLarge
 
@@ -24,7 +24,8 @@ def answer(request: "Any", rehearsal: bool = False) -> bytes:
     """Run the request's program and return the response. A rehearsal ends nothing."""
     members = _run(request["params"])  # Each is already JSON.
     if not rehearsal:
-        _shut_down()
+        _await_exit()
+    _finalise()
     limit = channel.max_frame_bytes
     try:
         if returned := files.collect(limit):
@@ -47,6 +48,11 @@ def _respond(members: dict[str, bytes]) -> bytes:
 def _run(params: "dict[str, Any]") -> dict[str, bytes]:
     try:
         value = _execute(params)
+        if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
+            print(
+                f"RuntimeWarning: coroutine {value.__name__!r} was never awaited", file=sys.stderr
+            )
+            value = value.close()
         return {} if value is None else {"value": _encode_value(value)}
     except BaseException as error:
         sys.settrace(None)
@@ -59,7 +65,7 @@ def _run(params: "dict[str, Any]") -> dict[str, bytes]:
         return {"error": _describe(error)}
 
 
-def _execute(params: "dict[str, Any]") -> object:
+def _execute(params: "dict[str, Any]") -> "Any":
     main = sys.modules["__main__"] = type(sys)("__main__")
     variables = vars(main)
     variables.update(names.make_globals(params.get("inputs") or {}, params.get("tools") or []))
@@ -103,15 +109,19 @@ def _describe(error: BaseException) -> bytes:
     return codec.encode(failure.describe(error, advice, channel.max_frame_bytes))
 
 
-def _shut_down() -> None:
-    """Join threads, run exit handlers, flush files and finalise the program's objects."""
+def _await_exit() -> None:
+    """Join threads and run exit handlers. Either can be done only once."""
     if _thread._count() and "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
+
+
+def _finalise() -> None:
     if files.has_out_folder():
         _flush_open_files()
     sys.modules.pop("__main__", None)
     gc.collect()
+    streams.finish()
 
 
 def _flush_open_files() -> None:

@@ -3,16 +3,14 @@
 import _codecs
 import _io
 import builtins
-import os
 import posix
 import sys
 
-from . import codec
+from . import codec, hooks
 from .channel import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 _NOTIFICATION = b'{"jsonrpc":"2.0","method":"output","params":{"stream":"%b","text":%b}}'
@@ -91,15 +89,17 @@ def _open(file: "Any", mode: str = "r", *more: "Any", **options: "Any") -> "Any"
     return _real_open(file, mode, *more, **options)
 
 
-def _fdopen(fd: int, mode: str = "r", *more: "Any", **options: "Any") -> "Any":
-    return (_open if fd in _sinks else _real_fdopen)(fd, mode, *more, **options)
+def _adapt_os(os: "Any") -> None:
+    real_fdopen = os.fdopen
 
+    def fdopen(fd: int, *more: "Any", **options: "Any") -> "Any":
+        return (_open if fd in _sinks else real_fdopen)(fd, *more, **options)
 
-def _write(fd: int, data: "Any", /) -> int:
-    return _sinks[fd].write(data) if fd in _sinks else posix.write(fd, data)
+    def write(fd: int, data: "Any", /) -> int:
+        return _sinks[fd].write(data) if fd in _sinks else posix.write(fd, data)
 
-
-_real_fdopen: "Callable[..., Any]" = os.fdopen
+    _replace(os, "fdopen", fdopen)
+    _replace(os, "write", write)
 
 
 class _StandIn(staticmethod):  # type: ignore[type-arg]
@@ -125,8 +125,7 @@ def capture() -> None:
     sys.stderr = sys.__stderr__ = _stderr  # type: ignore[misc]
     _replace(builtins, "print", _print)
     _replace(builtins, "open", _open)
-    _replace(os, "fdopen", _fdopen)
-    _replace(os, "write", _write)
+    hooks.after_import("os", _adapt_os)
 
 
 def finish() -> None:

@@ -3,7 +3,7 @@
 import _thread
 import builtins
 import gc
-import os
+import posix
 import sys
 
 from . import audit, failure, hooks, source, streams, wakeup
@@ -12,6 +12,7 @@ from .files import HOME
 _ENVIRONMENT = {
     "HOME": HOME,
     "MPLBACKEND": "agg",
+    "PYTHONTZPATH": "/usr/share/zoneinfo",  # conda's interpreter would look in its own folder.
     # A template with threads can't be cloned, and a run's threads are for its program.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -31,27 +32,25 @@ _MAX_PACKAGE_LIST_BYTES = 16384
 
 def adapt_interpreter() -> None:
     """Make the embedded interpreter look like `python3 program.py`."""
-    os.environ.update(_ENVIRONMENT)
+    for name, value in _ENVIRONMENT.items():
+        posix.putenv(name, value)
+        posix.environ[name.encode()] = value.encode()  # `os.environ` is a view of this.
     sys.argv = [source.FILENAME]
     sys.dont_write_bytecode = True
-    _add_site_builtins()
+    vars(builtins).update(exit=sys.exit, quit=sys.exit, help=_help)  # `site` would add these.
     streams.capture()
     audit.install()
     sys.meta_path.insert(0, hooks.Finder)
     hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
     hooks.after_import("threading", failure.adapt_threading)
     hooks.after_import("traceback", failure.adapt_traceback)
-    os.register_at_fork(after_in_child=_reseed)
+    posix.register_at_fork(after_in_child=_reseed)
 
 
-def _add_site_builtins() -> None:
-    import _sitebuiltins
+def _help(*subject: object) -> None:
+    import pydoc
 
-    vars(builtins).update(
-        exit=_sitebuiltins.Quitter("exit", "EOF"),
-        quit=_sitebuiltins.Quitter("quit", "EOF"),
-        help=_sitebuiltins._Helper(),
-    )
+    pydoc.help(*subject)
 
 
 def _reseed() -> None:
@@ -73,7 +72,7 @@ def list_packages(folders: list[str]) -> list[str]:
     """Return the public top-level names that the folders make importable."""
     found = set()
     for folder in folders:
-        for entry in os.scandir(folder):
+        for entry in posix.scandir(folder):
             is_module = entry.name.endswith((".py", ".so"))
             name = entry.name.partition(".")[0] if is_module else entry.name
             if name.isidentifier() and name[0] != "_" and (is_module or entry.is_dir()):
