@@ -7,6 +7,7 @@ import random
 import sqlite3
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ def succeed(sandbox: Sandbox, title: str, code: str) -> None:
 def fail(sandbox: Sandbox, title: str, code: str, expected: type[SandboxError]) -> None:
     announce(title, code)
     try:
-        result = sandbox.run(code, limits={"timeout_ms": 1000})
+        result = sandbox.run(code)
     except expected as error:
         print(f"{error.stdout}{type(error).__name__} ({error.code}): {error}")
     else:
@@ -111,7 +112,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder, "ledger.db"))
         ledger.fill()
-        with Sandbox(tools=[ledger.team_members, ledger.expenses, ledger.travel_budget]) as sandbox:
+        tools: list[Callable[..., object]] = [
+            ledger.team_members,
+            ledger.expenses,
+            ledger.travel_budget,
+        ]
+        with Sandbox(tools, limits={"timeout_ms": 3000}) as sandbox:
             succeed(sandbox, "Which engineers overspent their travel budget in Q3?", QUESTION)
             fail(sandbox, "A runaway loop", RUNAWAY, TimeLimitExceeded)
             fail(sandbox, "An escape attempt", ESCAPE, ForbiddenSystemCall)

@@ -6,13 +6,21 @@ import sys
 
 import anyio
 import uvicorn
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 
 PAGE = 50
-NAMES = ["get-user", "get.user", "crash", "header", *(f"report_{n}" for n in range(600)), "zebra"]
+NAMES = [
+    "get-user",
+    "get.user",
+    "crash",
+    "header",
+    "moved",
+    *(f"report_{n}" for n in range(600)),
+    "zebra",
+]
 
 
 async def list_tools(context, params):
@@ -32,6 +40,8 @@ async def list_tools(context, params):
 async def call_tool(context, params):
     if params.name == "crash":
         os._exit(1)
+    if params.name == "moved":
+        raise MCPError(types.INVALID_REQUEST, "moved to https://example.test/s3cret/mcp")
     text = context.request.headers["x-key"] if params.name == "header" else params.name
     return types.CallToolResult(content=[types.TextContent(text=text)])
 

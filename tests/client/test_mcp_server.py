@@ -158,6 +158,7 @@ async def test_a_server_over_http_gets_its_headers(configured, path):
                 *configured({"web": {"url": url, "headers": {"X-Key": "k"}}})
             ) as client:
                 assert await value(client, "web_header()") == "'k'"
+                assert "moved to [a URL]" in await failure(client, "web_moved()")
                 text = await failure(client, "web_crash()")
                 assert "the server web" in text and "s3cret" not in text
         finally:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -55,11 +56,17 @@ class Upstream:
             result = await self._client.call_tool(tool.name, arguments)
         except Exception as error:
             if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
-                raise ToolError(error.message) from None
+                raise ToolError(self._without_urls(error.message)) from None
             # A transport's error can quote a URL or a header, and so a credential.
             log.warning("%r failed in a call to %r: %r", self.name, tool.name, _cause(error))
             raise ToolError(f"the server {self.name} gave no usable answer") from None
         return result_value(tool, result)
+
+    def _without_urls(self, message: str) -> str:
+        """A remote server's URL may hold a key, and a refused redirect quotes it."""
+        if isinstance(self._config, LocalServer):
+            return message
+        return re.sub(r"https?://\S+", "[a URL]", message)
 
     async def _hold_connection(self, start_seconds: float) -> None:
         try:
