@@ -1,0 +1,173 @@
+/* Content-Length frames, in through the inbox and out through the outbox. */
+#include "support.h"
+
+#include "wire/inbox.h"
+
+enum {
+    LIMIT = 10
+};
+
+static void read_chunk(struct inbox *inbox, struct cursor *chunk, struct transcript *seen)
+{
+    struct span message;
+    for (enum inbox_event event; (event = inbox_next(inbox, chunk, &message)) != INBOX_MORE;) {
+        assert_true(frame_is_valid(&inbox->parser));
+        if (event == INBOX_BROKEN)
+            return;
+        if (event == INBOX_MESSAGE)
+            transcribe(seen, "<%s>", string_of(message));
+        else
+            transcribe(seen, event == INBOX_OVERSIZED ? "oversized " : "lost ");
+    }
+    assert_int_equal(cursor_left(chunk), 0);
+}
+
+static void check_way(struct span stream, size_t way, const char *expected)
+{
+    struct inbox inbox = {.parser.limit = LIMIT};
+    struct transcript seen = {0};
+    struct chunks chunks = {.input = stream, .way = way};
+    for (struct cursor chunk; chunks_next(&chunks, &chunk);)
+        read_chunk(&inbox, &chunk, &seen);
+    if (inbox.parser.state == FRAME_FAILED)
+        transcribe(&seen, "%s", inbox.parser.fault);
+    inbox_free(&inbox);
+    assert_string_equal(seen.text, expected);
+}
+
+static void check(struct span stream, const char *expected)
+{
+    for (size_t way = 0; way < chunks_count_ways(stream); way++)
+        check_way(stream, way, expected);
+}
+
+TEST(frames_come_whole_and_in_order)
+{
+    check(SPAN("Content-Length: 2\r\n\r\nabContent-Length: 0\r\n\r\nContent-Length: 3\r\n\r\ncde"),
+          "<ab><><cde>");
+    check(SPAN("Content-Length: 4\r\n\r\n\r\n\r\n"), "<\r\n\r\n>");
+    check(SPAN("Content-Length: 3\r\n\r\nab"), "");
+}
+
+TEST(headers_may_vary)
+{
+    check(SPAN("cOnTeNt-LeNgTh:\t 002 \r\n\r\nab"), "<ab>");
+    check(SPAN("Content-Type: a/b; c=d\r\nContent-Length: 1\r\nX:\r\n\r\na"), "<a>");
+    check(SPAN("Content-Lengths: 9\r\nContent-Lengt: 9\r\nContent-Length: 1\r\n\r\na"), "<a>");
+    check(SPAN("Content-Length:1\n\na\nContent-Length:1\n\nb\r\n"), "<a><b>");
+}
+
+TEST(an_oversized_body_is_skipped_and_the_stream_goes_on)
+{
+    check(SPAN("Content-Length: 10\r\n\r\n0123456789"), "<0123456789>");
+    check(SPAN("Content-Length: 11\r\n\r\n0123456789aContent-Length: 1\r\n\r\nb"), "oversized <b>");
+    check(SPAN("Content-Length: 22\r\n\r\nContent-Length: 1\r\n\r\nb"), "oversized ");
+    check(SPAN("Content-Length: 999999999999999999\r\n\r\nab"), "oversized ");
+}
+
+TEST(skipping_needs_no_memory)
+{
+    allocations_fail(0, SIZE_MAX);
+    check(SPAN("Content-Length: 11\r\n\r\n0123456789a"), "oversized ");
+    assert_false(allocations_restore());
+}
+
+TEST(a_bad_header_is_named_and_final)
+{
+    static const char *const cases[][2] = {
+        {"Content-Length: -1", "Content-Length is not a decimal number"},
+        {"Content-Length: +1", "Content-Length is not a decimal number"},
+        {"Content-Length: 0x1", "Content-Length is not a decimal number"},
+        {"Content-Length: 1 1", "Content-Length is not a decimal number"},
+        {"Content-Length: 18446744073709551617", "Content-Length has more than 18 digits"},
+        {"Content-Length: ", "Content-Length is empty"},
+        {"Content-Length: 1\r\nContent-Length: 1", "Content-Length appears twice"},
+        {"Content-Type: x", "Content-Length is missing"},
+        {"Content-Length: 1\rx", "a carriage return has no line feed after it"},
+        {"Content-Length : 1", "expected a header such as Content-Length"},
+        {"Content-Length", "expected a header such as Content-Length"},
+        {": 1", "expected a header such as Content-Length"},
+        {"{'id':1}", "expected a header such as Content-Length"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct transcript stream = {0};
+        transcribe(&stream, "%s\r\n\r\nContent-Length: 1\r\n\r\na", cases[i][0]);
+        check(span_of_string(stream.text), cases[i][1]);
+    }
+}
+
+TEST(headers_are_bounded)
+{
+    size_t room = FRAME_MAX_HEADER_BYTES - strlen("X:\r\nContent-Length: 1\r\n\r\n");
+    for (size_t excess = 0; excess < 2; excess++) {
+        struct transcript text = {0};
+        transcribe(&text, "X:%s\r\nContent-Length: 1\r\n\r\na", repeat('x', room + excess));
+        const char *expected = excess ? "the headers are longer than 8 KiB" : "<a>";
+        check_way(span_of_string(text.text), 0, expected);
+        check_way(span_of_string(text.text), text.size, expected);
+    }
+}
+
+TEST(a_message_without_memory_is_lost_alone)
+{
+    struct span stream = SPAN("Content-Length: 2\r\n\r\nabContent-Length: 2\r\n\r\ncd");
+    allocations_fail(0, 1);
+    check_way(stream, stream.size, "lost <cd>");
+    assert_true(allocations_restore());
+}
+
+TEST(the_outbox_keeps_order_however_little_is_taken)
+{
+    const char *expected = "Content-Length: 3\r\n\r\nabcraw";
+    for (size_t taken = 0; taken <= strlen(expected) - 3; taken++) {
+        struct outbox outbox = {0};
+        assert_true(outbox_send(&outbox, (struct span[]){SPAN("a"), SPAN_EMPTY, SPAN("bc")}, 3));
+        outbox_consume(&outbox, taken);
+        assert_true(outbox_send_raw(&outbox, SPAN("raw")));
+        assert_string_equal(string_of(drain(&outbox)), expected + taken);
+        outbox_free(&outbox);
+    }
+}
+
+TEST(the_outbox_queues_all_or_nothing_and_keeps_its_reserve)
+{
+    struct outbox outbox = {0};
+    struct span small = SPAN("a"), large = span_of_string(repeat('x', 2000));
+    assert_true(outbox_send(&outbox, &small, 1));
+    allocations_fail(0, SIZE_MAX);
+    assert_false(outbox_send(&outbox, &large, 1));
+    assert_false(outbox_send(&outbox, &small, 1));
+    outbox.use_reserve = true;
+    assert_true(outbox_send(&outbox, &small, 1));
+    allocations_restore();
+    assert_span(drain(&outbox), SPAN("Content-Length: 1\r\n\r\naContent-Length: 1\r\n\r\na"));
+    outbox_free(&outbox);
+}
+
+TEST(a_drained_outbox_gives_its_memory_back)
+{
+    struct outbox outbox = {0};
+    assert_true(outbox_send_raw(&outbox, span_of_string(repeat('x', 100000))));
+    outbox_trim(&outbox);
+    assert_int_equal(drain(&outbox).size, 100000);
+    outbox_trim(&outbox);
+    assert_in_range(outbox.queue.capacity, OUTBOX_RESERVE, 16384);
+    outbox_free(&outbox);
+}
+
+int test_frame(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(frames_come_whole_and_in_order),
+        cmocka_unit_test(headers_may_vary),
+        cmocka_unit_test(an_oversized_body_is_skipped_and_the_stream_goes_on),
+        cmocka_unit_test(skipping_needs_no_memory),
+        cmocka_unit_test(a_bad_header_is_named_and_final),
+        cmocka_unit_test(headers_are_bounded),
+        cmocka_unit_test(a_message_without_memory_is_lost_alone),
+        cmocka_unit_test(the_outbox_keeps_order_however_little_is_taken),
+        cmocka_unit_test(the_outbox_queues_all_or_nothing_and_keeps_its_reserve),
+        cmocka_unit_test(a_drained_outbox_gives_its_memory_back),
+    };
+    return cmocka_run_group_tests_name("frame", tests, NULL, NULL);
+}

@@ -1,0 +1,190 @@
+/* The strict scanner, and the tables of members that are built on it. */
+#include "support.h"
+
+#include "wire/fields.h"
+#include "wire/json.h"
+
+#include <glob.h>
+#include <stdio.h>
+
+/* A walk must agree with the scan about every object and array. */
+static bool is_json(struct span text)
+{
+    struct chunks exact = {.input = text};
+    struct cursor cursor = cursor_over(text), end;
+    chunks_next(&exact, &cursor);
+    struct json_walk walk = json_walk_begin((struct span){cursor.bytes, cursor.size});
+    for (struct span key, value; json_walk_next(&walk, &key, &value);)
+        continue;
+    bool is_valid = json_scan_document(&cursor);
+    chunks_next(&exact, &end);
+    assert_int_equal(walk.valid, is_valid && walk.closer != 0);
+    return is_valid;
+}
+
+TEST(the_grammar_is_accepted)
+{
+    static const char *const texts[] = {
+        "0",
+        "-0",
+        "1.0",
+        "-1.5E+10",
+        "1e-999",
+        "123456789012345678901234567890",
+        "null",
+        "''",
+        " \t\r\n[ true , false ] \n",
+        "{'a':{'a':[]},'a':{}}",
+        "'\\u0000\\ud800\\uDC00\\udc00'",
+        "'\\'\\\\\\/\\b\\f\\n\\r\\t'",
+        "'\x7f\xc2\x80\xe2\x82\xac\xf4\x8f\xbf\xbf'",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (!is_json(json("%s", texts[i])))
+            fail_msg("refused: %s", texts[i]);
+}
+
+TEST(everything_else_is_refused)
+{
+    static const char *const texts[] = {
+        "",
+        " ",
+        "01",
+        "-",
+        "+1",
+        "1.",
+        ".1",
+        "1e",
+        "NaN",
+        "Infinity",
+        "tru",
+        "True",
+        "1 1",
+        "[1,]",
+        "[,1]",
+        "[1 1]",
+        "[1}",
+        "{'a':1]",
+        "{'a':1,}",
+        "{'a'}",
+        "{a:1}",
+        "{1:1}",
+        "{}{}",
+        "[]]",
+        "\f1",
+        "/**/1",
+        "\xef\xbb\xbf{}",
+        "'\n'",
+        "'\\x41'",
+        "'\\u12g4'",
+        "'\x80'",
+        "'\xc0\xaf'",
+        "'\xed\xa0\x80'",
+        "'\xf4\x90\x80\x80'",
+        "'\xe2\x82'",
+        "'\xff'",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (is_json(json("%s", texts[i])))
+            fail_msg("accepted: %s", texts[i]);
+    assert_false(is_json(SPAN("1\0")));
+    assert_false(is_json(SPAN("\"\0\"")));
+}
+
+TEST(a_document_cut_anywhere_is_refused)
+{
+    struct span text = json("{'a':[-1.5e+3,true,false,null,'\\u00e9\\n\xe2\x82\xac'],'b':{}}");
+    for (size_t size = 0; size <= text.size; size++)
+        assert_int_equal(is_json((struct span){text.bytes, size}), size == text.size);
+}
+
+TEST(nesting_is_bounded)
+{
+    for (size_t depth = JSON_MAX_DEPTH; depth <= JSON_MAX_DEPTH + 1; depth++) {
+        struct span open = json("%s", repeat('[', depth));
+        struct span text = json("%s%s", string_of(open), repeat(']', depth));
+        assert_int_equal(is_json(text), depth == 256);
+    }
+}
+
+TEST(a_walk_yields_the_original_bytes)
+{
+    struct transcript seen = {0};
+    struct json_walk walk = json_walk_begin(json("{ 'a' : 1.0 , '\\u0062':[ 1 , {} ] }"));
+    for (struct span key, value; json_walk_next(&walk, &key, &value);)
+        transcribe(&seen, "<%s><%s>", string_of(key), string_of(value));
+    assert_span(span_of_string(seen.text), json("<'a'><1.0><'\\u0062'><[ 1 , {} ]>"));
+}
+
+static const char *judge(const char *document)
+{
+    static const struct field fields[] = {{"a", FIELD_STRING}, {"b", FIELD_OPTIONAL | FIELD_ARRAY}};
+    static char text[128];
+    struct span values[COUNT_OF(fields)];
+    struct fields_verdict verdict = fields_pick(json("%s", document), fields, 2, values);
+    if (verdict.fault == FIELDS_OK)
+        return string_of(json("%s|%s", string_of(values[0]), string_of(values[1])));
+    fields_explain(verdict, "it", text, sizeof text);
+    return text;
+}
+
+TEST(members_are_picked_by_their_exact_text)
+{
+    assert_string_equal(judge("{'b':[1],'\\u0061':'x'}"), "\"x\"|[1]");
+    assert_string_equal(judge("{'a':'x','b':null}"), "\"x\"|");
+    assert_string_equal(judge("{'A':'x'}"), "it: a is missing");
+    assert_string_equal(judge("{'a\\u0000':'x'}"), "it: a is missing");
+}
+
+TEST(the_gravest_fault_is_explained_in_ascii)
+{
+    assert_string_equal(judge("{'a':'','\xc3\xa9':1}"), "it: \"??\" is not a known member");
+    assert_string_equal(judge("{'c':1,'a':null}"), "it: a has the wrong type");
+    assert_string_equal(judge("{'b':1,'a':'','\\u0061':''}"), "it: a appears twice");
+    assert_string_equal(judge("[]"), "it: must be one JSON object");
+    assert_string_equal(judge("{'a':1,}"),
+                        "it: not JSON in UTF-8, or nested deeper than 256, at byte 7");
+}
+
+static bool file_is_json(const char *path)
+{
+    static uint8_t bytes[1 << 20];
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    assert_true(feof(file));
+    assert_int_equal(fclose(file), 0);
+    return is_json((struct span){bytes, size});
+}
+
+/* Nicolas Seriot's JSONTestSuite: y_ files are JSON, n_ files are not, i_ files may be either. */
+TEST(json_test_suite_is_judged_rightly)
+{
+    glob_t found;
+    if (glob(JSON_TEST_SUITE "/[yni]_*.json", 0, NULL, &found) != 0) {
+        print_message("skipped: %s is absent\n", JSON_TEST_SUITE);
+        skip();
+    }
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *name = strrchr(found.gl_pathv[i], '/') + 1;
+        if (file_is_json(found.gl_pathv[i]) ? *name == 'n' : *name == 'y')
+            fail_msg("misjudged: %s", name);
+    }
+    print_message("%zu files judged\n", found.gl_pathc);
+    globfree(&found);
+}
+
+int test_json(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_grammar_is_accepted),
+        cmocka_unit_test(everything_else_is_refused),
+        cmocka_unit_test(a_document_cut_anywhere_is_refused),
+        cmocka_unit_test(nesting_is_bounded),
+        cmocka_unit_test(a_walk_yields_the_original_bytes),
+        cmocka_unit_test(members_are_picked_by_their_exact_text),
+        cmocka_unit_test(the_gravest_fault_is_explained_in_ascii),
+        cmocka_unit_test(json_test_suite_is_judged_rightly),
+    };
+    return cmocka_run_group_tests_name("json", tests, NULL, NULL);
+}
