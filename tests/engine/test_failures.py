@@ -24,6 +24,8 @@ def test_a_traceback_has_the_programs_lines_and_no_others(box, first):
         "import traceback\ntry: import socket\nexcept ImportError: traceback.print_exc()",
         "import logging\ntry: import socket\nexcept ImportError: logging.exception('')",
         "import threading\ndef f(): import socket\nthreading.Thread(target=f).start()",
+        "class A:\n    def __del__(self): import socket\nA()",
+        "import sys\ntry: import socket\nexcept ImportError: sys.excepthook(*sys.exc_info())",
         "try: pass\nfinally: import socket",
         "try:\n    import socket\nexcept ImportError as e: raise ExceptionGroup('g', [e])",
     ],

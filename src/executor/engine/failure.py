@@ -12,7 +12,7 @@ _ENGINE_PREFIX = "<glovebox "
 _MAX_TEXT_CHARACTERS = 16384
 
 
-def adapt_traceback(traceback: "Any") -> None:
+def _adapt_traceback(traceback: "Any") -> None:
     """Leave the engine out of every traceback, also one that the program prints itself."""
     format_frame = traceback.StackSummary.format_frame_summary
 
@@ -24,18 +24,37 @@ def adapt_traceback(traceback: "Any") -> None:
     traceback.StackSummary.format_frame_summary = format_frame_summary
 
 
-def adapt_threading(threading: "Any") -> None:
-    """The stock hook is C that looks for the program's source on disk."""
+def replace_hooks() -> None:
+    """The stock hooks are C that shows every frame, and looks for the program's source on disk."""
+    sys.excepthook = sys.__excepthook__ = _on_uncaught
+    sys.unraisablehook = sys.__unraisablehook__ = _on_unraisable
+    hooks.after_import("threading", _adapt_threading)
+    hooks.after_import("traceback", _adapt_traceback)
 
-    def excepthook(failure: "Any") -> None:
-        if not issubclass(failure.exc_type, SystemExit) and sys.stderr is not None:
-            import traceback
 
-            name = getattr(failure.thread, "name", threading.get_ident())
-            lines = traceback.format_exception(*failure[:3])
-            sys.stderr.write(f"Exception in thread {name}:\n{''.join(lines)}")
+def _adapt_threading(threading: "Any") -> None:
+    threading.excepthook = threading.__excepthook__ = _on_thread_failure
 
-    threading.excepthook = threading.__excepthook__ = excepthook
+
+def _on_uncaught(*failure: "Any") -> None:
+    _print("", failure)
+
+
+def _on_unraisable(failure: "Any") -> None:
+    place = "" if failure.object is None else f" {failure.object!r}"
+    _print(f"{failure.err_msg or 'Exception ignored in'}:{place}\n", failure[:3])
+
+
+def _on_thread_failure(failure: "Any") -> None:
+    if not issubclass(failure.exc_type, SystemExit):
+        _print(f"Exception in thread {getattr(failure.thread, 'name', '')}:\n", failure[:3])
+
+
+def _print(heading: str, failure: "tuple[Any, ...]") -> None:
+    import traceback
+
+    if sys.stderr is not None:
+        sys.stderr.write(heading + "".join(traceback.format_exception(*failure)))
 
 
 def register_source(text: str) -> None:

@@ -52,6 +52,18 @@ _BLOCKED_BUILTINS = {
 }
 
 
+class _Shared(type(sys)):  # type: ignore[misc]
+    """The real `builtins` module, passing on changes such as `mock.patch("builtins.open")`."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        vars(enforced.builtins)[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        vars(enforced.builtins).pop(name, None)
+
+
 class Rules:
     """The allowlists as the operator's flags leave them."""
 
@@ -88,6 +100,7 @@ class Rules:
             names = vars(self.builtins)
             names.update({name: getattr(builtins, name) for name in self.allowed_builtins()})
             names["__import__"] = self._import
+            builtins.__class__ = _Shared
 
     def explain(self, error: BaseException) -> str | None:
         """Say what to do about an error that these rules, or the lack of a package, caused."""

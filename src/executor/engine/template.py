@@ -42,8 +42,7 @@ def adapt_interpreter() -> None:
     audit.install()
     sys.meta_path.insert(0, hooks.Finder)
     hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
-    hooks.after_import("threading", failure.adapt_threading)
-    hooks.after_import("traceback", failure.adapt_traceback)
+    failure.replace_hooks()
     posix.register_at_fork(after_in_child=_reseed)
 
 

@@ -17,6 +17,13 @@ class Tests(unittest.TestCase):
         with mock.patch("__main__.get_weather", return_value={"celsius": -1}):
             self.assertTrue(is_freezing("Lima"))
 
+    @mock.patch("builtins.input", return_value="Oslo")
+    @mock.patch("builtins.open", mock.mock_open(read_data="Oslo"))
+    @mock.patch("builtins.print")
+    def test_mocked_builtins(self, printed, _):
+        print(open("city.txt").read() == input())
+        printed.assert_called_once_with(True)
+
     def test_unknown(self):
         self.assertRaises(ToolError, is_freezing, "Nowhere")
 
