@@ -143,7 +143,8 @@ static void launch_next(struct pool *pool)
 {
     struct executor *wanted = find_wanted(pool);
     if (pool->template.control.fd < 0) {
-        if ((wanted || !pool->is_closed) && loop_is_due(pool->loop, pool->retry_ms))
+        bool is_needed = wanted || !(pool->is_closed || pool->config->one_shot);
+        if (is_needed && loop_is_due(pool->loop, pool->retry_ms))
             launch_template(pool);
     } else if (wanted && pool->template.is_ready && pool->template.due_ms == LOOP_NEVER) {
         launch_executor(pool, wanted);

@@ -15,6 +15,7 @@ static const struct mount table[] = {
     {BUILD_PYTHON_LIBDIR, MOUNT_OPTIONAL, "the interpreter's own shared libraries"},
     {BUILD_PYTHON_STDLIB, MOUNT_REQUIRED, "the standard library"},
     {"/etc/ld.so.cache", MOUNT_OPTIONAL, "finds shared libraries"},
+    {"/usr/lib/locale", MOUNT_OPTIONAL, "locales"},
     {"/usr/share/zoneinfo", MOUNT_OPTIONAL, "time zones"},
     {"/dev/null", MOUNT_DEVICE, "discards"},
     {"/dev/urandom", MOUNT_DEVICE, "random bytes"},
