@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -55,10 +56,18 @@ static struct span member(struct span object, const char *name)
     return fields_pick(object, &field, 1, &value).fault <= FIELDS_UNKNOWN ? value : SPAN_EMPTY;
 }
 
+/* The engine refused an --input or a --file. What a program raises has frames before its name. */
+static bool is_misuse(struct span error)
+{
+    struct cursor traceback = cursor_over(member(error, "traceback"));
+    struct span start = SPAN("\"InvalidRequest: ");
+    return span_equals(cursor_take(&traceback, start.size), start);
+}
+
 static void print_error(struct span error)
 {
     struct span traceback = member(error, "traceback"), type = member(error, "type");
-    if (traceback.size > 2) {
+    if (traceback.size > 2 && !is_misuse(error)) {
         print_string(stderr, traceback);
         return;
     }
@@ -82,6 +91,8 @@ static enum exit_status judge_response(const struct client *client,
             return EXIT_UNAVAILABLE;
         return code == RPC_INVALID_PARAMS || code == RPC_PARSE_ERROR ? EXIT_USAGE : EXIT_ENDED;
     }
+    if (is_misuse(error))
+        return EXIT_USAGE;
     struct span files = member(body, "files");
     if (client->out >= 0 && !save_files(client->out, files))
         return EXIT_ENDED;
@@ -152,6 +163,7 @@ static enum exit_status run_broker(struct client *client, const struct config *c
                                    struct outbox *request)
 {
     int socket, status = 0;
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, the broker's exit status would be lost */
     pid_t broker = start_broker(client, config, &socket);
     if (broker < 0) {
         log_line("sandbox unavailable: start the broker: %s", strerror(errno));

@@ -114,7 +114,7 @@ int main(int count, char **arguments)
         return EXIT_UNAVAILABLE;
     const char *text = find_help_or_version(arguments);
     if (text)
-        return fputs(text, stdout) < 0;
+        return fputs(text, stdout) < 0 || fflush(stdout) != 0;
     for (size_t i = 0; count > 1 && i < COUNT_OF(commands); i++)
         if (strcmp(arguments[1], commands[i].name) == 0)
             return options_parse(&options, commands[i].command, arguments + 2)
