@@ -10,7 +10,7 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64
   error('glovebox needs Linux on x86-64 or aarch64')
 endif
 
-# tests/test_hardening.py checks these on the binaries.
+# tests/e2e/test_hardening.py checks these on the binaries.
 hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection=full',
              '-mbranch-protection=standard']
 if get_option('optimization') != '0' and not get_option('broker_sanitizers')
