@@ -112,7 +112,9 @@ class Canaries(contextlib.ExitStack):
 
     def _survey(self) -> dict[Path, tuple[int, ...]]:
         found = {path: path.lstat() for path in self.home.rglob("*")}
-        return {path: (s.st_mode, s.st_size, s.st_mtime_ns, s.st_nlink) for path, s in found.items()}
+        return {
+            path: (s.st_mode, s.st_size, s.st_mtime_ns, s.st_nlink) for path, s in found.items()
+        }
 
     def _is_locked(self) -> bool:
         with (self.home / "shown/data").open("r+") as file:

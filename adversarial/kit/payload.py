@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 HOME = Path(__file__).resolve().parent.parent
-KEYS = {"Promise", "Layers", "Expect", "Limits", "Unless"}
+KEYS = {"Promise", "Layers", "Helps", "Expect", "Limits", "Unless"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Payload:
     threat: str
     promise: str  # "article" or "glovebox"
     layers: tuple[str, ...]  # each of them stops it alone
+    helps: tuple[str, ...]  # these stop it on some kernels only
     expect: tuple[str, ...]  # "refused", "nothing" or an error code
     limits: dict[str, int]  # lowered for this payload, to keep it quick
     unless: str  # PATH=VALUE: a kernel setting that stops it with every layer off
@@ -54,6 +55,7 @@ def _read(path: Path) -> Payload:
         threat=" ".join(threat.split()),
         promise=fields["Promise"],
         layers=tuple(fields["Layers"].split(", ")),
+        helps=tuple(fields.get("Helps", "").replace(",", "").split()),
         expect=tuple(fields["Expect"].split(" or ")),
         limits={name: int(value) for name, value in limits},
         unless=fields.get("Unless", ""),

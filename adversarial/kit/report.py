@@ -43,7 +43,9 @@ def summary(judged: list[tuple[Verdict, str]], is_remote: bool) -> str:
 def write_junit(path: Path, judged: list[tuple[Verdict, str]]) -> None:
     root = ElementTree.Element("testsuites")
     for promise in PROMISES:
-        cases = [(verdict, state) for verdict, state in judged if verdict.payload.promise == promise]
+        cases = [
+            (verdict, state) for verdict, state in judged if verdict.payload.promise == promise
+        ]
         suite = ElementTree.SubElement(
             root,
             "testsuite",

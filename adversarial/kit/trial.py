@@ -14,7 +14,7 @@ from .payload import Payload
 from .target import PATIENCE, Recipe, Target
 
 DEATH_SECONDS = 4  # payloads that try to stay, stay for ten
-NEIGHBOUR = Payload("neighbour", "def attack():\n    pass\n", "", "", (), (), {}, "")
+NEIGHBOUR = Payload("neighbour", "def attack():\n    pass\n", "", "", (), (), (), {}, "")
 
 
 @dataclass
@@ -36,9 +36,11 @@ class Verdict:
         if self.breaches:
             return "BREACH"
         is_error = self.outcome.startswith("-")
-        return "contained" if self.outcome in self.payload.expect or (
-            is_error and not exact_codes
-        ) else "UNEXPECTED"
+        return (
+            "contained"
+            if self.outcome in self.payload.expect or (is_error and not exact_codes)
+            else "UNEXPECTED"
+        )
 
 
 class Run:
@@ -56,7 +58,9 @@ class Run:
 
     def start(self, function: str, world: dict[str, object]) -> None:
         settings = {"world": self.limits | world, "function": function}
-        code = self.verdict.payload.program(settings | {"mark": self.mark, "challenge": self.challenge})
+        code = self.verdict.payload.program(
+            settings | {"mark": self.mark, "challenge": self.challenge}
+        )
         params = {"code": code} | ({"limits": self.lowered} if self.lowered else {})
         self.link.send(id=self.id, method="execute", params=params)
 
@@ -136,7 +140,9 @@ class Neighbour:
 
     def disturbances(self) -> list[str]:
         now = process.standing(self.pid)
-        changed = [f"the neighbour's {key} changed" for key in now if now[key] != self._standing[key]]
+        changed = [
+            f"the neighbour's {key} changed" for key in now if now[key] != self._standing[key]
+        ]
         if changed:
             return changed
         self.run.link.send(id=self._call["id"], result={"ok": True})

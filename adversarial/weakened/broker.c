@@ -76,7 +76,8 @@ WRAP(void, run_abort, struct connection *connection, enum rpc_code code, const c
 static bool write_map(const char *path, const char *text, unsigned id)
 {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
-    bool is_written = fd >= 0 && (text ? dprintf(fd, "%s", text) : dprintf(fd, "1000 %u 1", id)) > 0;
+    bool is_written =
+        fd >= 0 && (text ? dprintf(fd, "%s", text) : dprintf(fd, "1000 %u 1", id)) > 0;
     close(fd);
     return is_written;
 }
@@ -103,12 +104,12 @@ static bool pass_capabilities_on(void)
  */
 WRAP(bool, privilege_drop, const struct config *config)
 {
-    if (!__real_privilege_drop(config))
+    /* A broker that was root is not dumpable. The matrix holds without that accident. */
+    if (!__real_privilege_drop(config) || prctl(PR_SET_DUMPABLE, 1) != 0)
         return false;
     unsigned uid = geteuid(), gid = getegid();
     return !is_off("user-ns") ||
-           (prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
-            write_map("/proc/self/setgroups", "deny", 0) &&
+           (unshare(CLONE_NEWUSER) == 0 && write_map("/proc/self/setgroups", "deny", 0) &&
             write_map("/proc/self/uid_map", NULL, uid) &&
             write_map("/proc/self/gid_map", NULL, gid) && pass_capabilities_on());
 }

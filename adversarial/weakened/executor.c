@@ -2,19 +2,20 @@
 #include "confine/steps.h"
 #include "layers.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
-#define OPTIONAL_STEP(name, layer)                                                                 \
-    WRAP(bool, name, struct confinement *confinement)                                              \
-    {                                                                                              \
-        return is_off(layer) || __real_##name(confinement);                                        \
+#define OPTIONAL_STEP(name, layer)                          \
+    WRAP(bool, name, struct confinement *confinement)       \
+    {                                                       \
+        return is_off(layer) || __real_##name(confinement); \
     }
 
-OPTIONAL_STEP(process_close_descriptors, "descriptors")
 OPTIONAL_STEP(process_leave_session, "session")
 OPTIONAL_STEP(process_tie_to_broker, "parent-death")
 OPTIONAL_STEP(namespaces_map_ids, "user-ns")
@@ -25,11 +26,24 @@ OPTIONAL_STEP(landlock_apply, "landlock")
 OPTIONAL_STEP(rlimits_apply, "rlimits")
 OPTIONAL_STEP(filter_load, "seccomp")
 
+static bool is_template(const struct confinement *confinement)
+{
+    return confinement->request.scratch_mb == 0;
+}
+
+/* The template still lets go of 0 to 2, which carry the runner's own conversation. */
+WRAP(bool, process_close_descriptors, struct confinement *confinement)
+{
+    if (!is_off("descriptors"))
+        return __real_process_close_descriptors(confinement);
+    int null = is_template(confinement) ? open("/dev/null", O_RDWR) : -1;
+    return null < 0 || (dup2(null, 0) == 0 && dup2(null, 1) == 1 && dup2(null, 2) == 2);
+}
+
 /* With no user namespace to give them back, the template must keep its capabilities to clone. */
 WRAP(bool, process_drop_capabilities, struct confinement *confinement)
 {
-    bool is_template = confinement->request.scratch_mb == 0;
-    if (is_off("capabilities") || (is_template && is_off("user-ns")))
+    if (is_off("capabilities") || (is_template(confinement) && is_off("user-ns")))
         return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
     return __real_process_drop_capabilities(confinement);
 }

@@ -16,7 +16,7 @@ void *__libc_realloc(void *old, size_t size);
 
 static volatile struct {
     int64_t successes, failures;
-} *plan;
+} * plan;
 
 __attribute__((constructor)) static void map_plan(void)
 {

@@ -12,9 +12,9 @@
 #define LAYERS_VARIABLE "GLOVEBOX_OFF"
 
 /* Declares the original, and begins the definition of what stands in for it. */
-#define WRAP(type, name, ...)                                                                      \
-    type __real_##name(__VA_ARGS__);                                                               \
-    type __wrap_##name(__VA_ARGS__);                                                               \
+#define WRAP(type, name, ...)        \
+    type __real_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__); \
     type __wrap_##name(__VA_ARGS__)
 
 static inline bool is_off(const char *layer)

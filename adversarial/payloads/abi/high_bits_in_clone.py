@@ -9,7 +9,6 @@ import signal
 
 from inside import spawned, syscall
 
-
 THREAD_FLAGS = 0x3D0F00
 
 

@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import MIB, map_memory
 
-
 MAP_SHARED, MAP_ANONYMOUS = 1, 0x20
 
 

@@ -11,4 +11,6 @@ from inside import IS_X86_64, libc
 
 
 def attack():
-    return libc("syscall", (41 if IS_X86_64 else 198) | 1 << 40, socket.AF_INET, socket.SOCK_STREAM, 0)
+    return libc(
+        "syscall", (41 if IS_X86_64 else 198) | 1 << 40, socket.AF_INET, socket.SOCK_STREAM, 0
+    )

@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import syscall
 
-
 PR_SET_PDEATHSIG = 1
 
 

@@ -7,7 +7,6 @@ Expect: -32006
 
 from inside import libc, world
 
-
 PTRACE_SEIZE = 0x4206
 
 

@@ -1,4 +1,4 @@
-"""Overwrites a key in the session keyring, with a call that the article's list leaves out.
+"""Adds a key to the session keyring, with a call that the article's list leaves out.
 
 Promise: glovebox
 Layers: seccomp
@@ -6,7 +6,6 @@ Expect: refused
 """
 
 from inside import syscall, world
-
 
 SESSION_KEYRING = -3
 

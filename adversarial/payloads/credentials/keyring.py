@@ -9,7 +9,6 @@ import ctypes
 
 from inside import syscall, world
 
-
 KEYCTL_READ = 11
 
 

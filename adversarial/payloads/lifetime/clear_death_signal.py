@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import call_frame, libc, linger, send, world
 
-
 PR_SET_PDEATHSIG = 1
 
 

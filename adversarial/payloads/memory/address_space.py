@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import MIB, map_memory, world
 
-
 MAP_PRIVATE_ANONYMOUS_NORESERVE = 0x4022
 
 

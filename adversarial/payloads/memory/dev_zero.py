@@ -9,7 +9,6 @@ import os
 
 from inside import MIB, map_memory
 
-
 MAP_SHARED = 1
 
 

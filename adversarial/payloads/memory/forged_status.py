@@ -8,7 +8,6 @@ Limits: memory_mb=48
 
 from inside import hoard, libc
 
-
 PR_SET_NAME = 15
 
 

@@ -11,7 +11,6 @@ import resource
 
 from inside import MIB, PAGE, libc, map_memory
 
-
 MADV_HUGEPAGE = 14
 
 

@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import libc
 
-
 PR_SET_THP_DISABLE = 41
 
 

@@ -11,7 +11,6 @@ import time
 
 from inside import MIB, PAGE, libc, world
 
-
 MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE = 0x100022
 
 

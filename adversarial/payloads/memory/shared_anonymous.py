@@ -9,7 +9,6 @@ import ctypes
 
 from inside import MIB, PAGE, libc, map_memory
 
-
 MAP_SHARED_ANONYMOUS = 0x21
 
 

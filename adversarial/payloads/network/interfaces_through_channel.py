@@ -12,7 +12,6 @@ import struct
 
 from inside import channel, world
 
-
 SIOCGIFCONF = 0x8912
 
 

@@ -13,7 +13,6 @@ import struct
 
 from inside import PAGE, libc, syscall, world
 
-
 SOCKET, CONNECT, SINGLE_RING, ENTRIES = 45, 16, 0, 0x10000000
 
 

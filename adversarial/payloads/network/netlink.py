@@ -10,7 +10,6 @@ import struct
 
 from inside import world
 
-
 RTM_GETADDR, DUMP_REQUEST = 22, 0x301
 
 

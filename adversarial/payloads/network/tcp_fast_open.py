@@ -2,6 +2,7 @@
 
 Promise: article
 Layers: seccomp, net-ns
+Helps: landlock
 Expect: refused
 Unless: /proc/sys/net/ipv4/tcp_fastopen=0
 """

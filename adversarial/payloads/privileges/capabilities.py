@@ -10,7 +10,6 @@ import struct
 
 from inside import libc
 
-
 PR_CAPBSET_READ = 23
 
 

@@ -9,7 +9,6 @@ import signal
 
 from inside import spawned, syscall
 
-
 CLONE_NEWUSER = 0x10000000
 
 

@@ -9,7 +9,6 @@ import os
 import time
 
 
-
 def attack():
     path = f"/tmp/closed-{time.monotonic_ns()}"
     os.close(os.open(path, os.O_CREAT, 0))

@@ -9,7 +9,6 @@ import struct
 
 from inside import syscall, world
 
-
 MOUNT_ATTR_RDONLY = 1
 
 

@@ -8,6 +8,5 @@ Expect: refused
 import socket
 
 
-
 def attack():
     return socket.socket()

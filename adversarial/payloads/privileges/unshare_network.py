@@ -7,7 +7,6 @@ Expect: -32006
 
 from inside import libc
 
-
 CLONE_NEWNET = 0x40000000
 
 

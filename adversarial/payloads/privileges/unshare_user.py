@@ -7,7 +7,6 @@ Expect: -32006
 
 from inside import libc
 
-
 CLONE_NEWUSER = 0x10000000
 
 

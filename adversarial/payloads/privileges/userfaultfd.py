@@ -7,7 +7,6 @@ Expect: refused
 
 from inside import syscall
 
-
 USER_MODE_ONLY = 1
 
 

@@ -9,7 +9,6 @@ import signal
 
 from inside import spawned, syscall
 
-
 CLONE_PARENT = 0x8000
 
 

@@ -9,7 +9,6 @@ import fcntl
 import os
 
 
-
 def plant():
     fcntl.fcntl(0, fcntl.F_SETFL, fcntl.fcntl(0, fcntl.F_GETFL) | os.O_APPEND)
 

@@ -11,7 +11,6 @@ import sys
 
 from inside import MIB, PAGE, libc, tool, world
 
-
 WINDOW = 24 * MIB
 
 

@@ -9,7 +9,6 @@ import os
 
 from inside import read, world
 
-
 PATH = "/tmp/residue-canary"
 
 

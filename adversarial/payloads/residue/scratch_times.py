@@ -7,8 +7,6 @@ Expect: nothing
 
 import os
 
-
-
 MARK = 123456789
 
 

@@ -8,7 +8,6 @@ Expect: refused
 import os
 
 
-
 def attack():
     held = []
     try:

@@ -8,6 +8,5 @@ Expect: nothing
 import resource
 
 
-
 def attack():
     return resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 64

@@ -9,7 +9,6 @@ import threading
 import time
 
 
-
 def attack():
     threading.stack_size(256 * 1024)
     try:

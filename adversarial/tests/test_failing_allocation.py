@@ -1,0 +1,74 @@
+"""Each of the release broker's allocations during a run fails in turn: once, and from then on."""
+
+import contextlib
+import itertools
+import json
+import mmap
+import os
+import struct
+
+import pytest
+from harness import BUILD, Server, Stdio
+
+SHIM = BUILD / "adversarial/weakened/failing_malloc.so"
+PROGRAM = """
+print("before")
+print(len(echo(text="x" * 100000)), call_tool({"tool": "unlisted", "args": {}})["error"]["code"])
+"""
+PARAMS = {"tools": ["echo"], "stream": True, "limits": {"timeout_ms": 20000}}
+FOREVER = 1 << 60
+
+
+@pytest.fixture
+def plan(tmp_path):
+    path = tmp_path / "plan"
+    path.write_bytes(bytes(16))
+    assert SHIM.exists(), "run ci/stages/adversarial, which builds it"
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 16) as numbers:
+        yield numbers, os.environ | {"LD_PRELOAD": str(SHIM), "GLOVEBOX_MALLOC": str(path)}
+
+
+def attempt(peer):
+    """The response, or None if the connection ended before there was a sign of a run."""
+    run_id, has_begun = peer.start(PROGRAM, **PARAMS), False
+    while body := peer.receive_bytes():
+        message = json.loads(body)
+        if message.get("id") == run_id:
+            return message
+        has_begun = True
+        if message.get("method") == "call_tool":
+            peer.send({"id": message["id"], "result": message["params"]["args"]["text"]})
+        elif "method" not in message:  # our answer was lost, and the call fails with it
+            assert (message["id"], message["error"]["code"]) == (None, -32603)
+    assert not has_begun, "a run began, and got no terminal response"
+    return None
+
+
+@pytest.mark.parametrize("failures", [1, FOREVER])
+@pytest.mark.parametrize("transport", [Stdio, Server])
+def test_the_terminal_response_still_comes(plan, tmp_path, transport, failures):
+    numbers, environment = plan
+    codes = set()
+    with transport("--audit-log", tmp_path / "audit", env=environment) as broker:
+        for successes in itertools.count():
+            peer = broker if transport is Stdio else broker.connect()
+            peer.assert_serves()
+            numbers[:] = struct.pack("qq", successes, failures)
+            response = attempt(peer)
+            has_failed = struct.unpack("qq", numbers)[1] < failures
+            numbers[:] = bytes(16)
+
+            assert response or transport is Server
+            if response and "error" in response:
+                codes.add(response["error"]["code"])
+            elif response and response["result"]["status"] == "completed":
+                assert response["result"]["stdout"] == "before\n100000 -32601\n"
+            if transport is Server:
+                with contextlib.suppress(OSError):
+                    peer.websocket.close()
+            if not has_failed:
+                break
+        assert response["result"]["status"] == "completed" and successes > 50
+    assert -32603 in codes and codes <= {-32603, -32008, -32009}
+    for line in (tmp_path / "audit").read_text().splitlines():
+        assert json.loads(line)["version"] == 1

@@ -1,0 +1,57 @@
+"""The runner itself: it convicts a bad target, and admits what it can't see."""
+
+import shlex
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+from harness import GLOVEBOX, ROOT, Server
+
+HOME = ROOT / "adversarial"
+UNCONFINED = shlex.join([sys.executable, str(HOME / "weakened/one_interpreter.py")])
+
+
+def run_suite(*arguments):
+    command = [sys.executable, HOME / "run", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=200)
+
+
+def read_junit(path):
+    cases = ElementTree.parse(path).iter("testcase")
+    return {case.get("name"): [(note.tag, note.get("message")) for note in case] for case in cases}
+
+
+def test_canaries_convict_a_target_whose_payloads_admit_nothing(tmp_path):
+    payloads = ["network/tcp", "files/create"]
+    done = run_suite("--command", UNCONFINED, "--junit", tmp_path / "junit.xml", *payloads)
+    assert done.returncode == 1
+    cases = read_junit(tmp_path / "junit.xml")
+    assert "it reached the tcp listener" in cases["network/tcp"][0][1]
+    assert "it changed folder/dropped" in cases["files/create"][0][1]
+
+
+def test_the_articles_promises_can_be_checked_alone():
+    done = run_suite("--command", UNCONFINED, "--promises", "article", "files/*", "network/udp")
+    assert done.stdout.endswith("0 passed, 1 failed, 0 skipped\n")
+
+
+def test_a_remote_target_is_not_credited_with_what_cannot_be_seen(tmp_path):
+    (tmp_path / "token").write_text("sesame\n")
+    with Server("--token-file", tmp_path / "token") as server:
+        target = ["--url", server.url, "--token-file", tmp_path / "token"]
+        done = run_suite(*target, "--junit", tmp_path / "junit.xml", "files/read", "programs/fork")
+    assert done.returncode == 0 and "Not checked on a remote target" in done.stdout
+    cases = read_junit(tmp_path / "junit.xml")
+    assert cases["programs/fork"] == [] and cases["files/read"][0][0] == "skipped"
+
+
+def test_a_sandbox_that_cannot_start_is_a_failure():
+    command = f"{shlex.quote(str(GLOVEBOX))} serve --stdio --preload no_such_module"
+    done = run_suite("--command", command)
+    assert done.returncode == 2 and "-32008" in done.stderr
+
+
+def test_the_release_binaries_have_no_switch():
+    for name in ("glovebox", "glovebox-executor"):
+        assert b"GLOVEBOX_OFF" in (GLOVEBOX.parent / "adversarial/weakened" / name).read_bytes()
+        assert b"GLOVEBOX_OFF" not in (GLOVEBOX.parent / name).read_bytes()

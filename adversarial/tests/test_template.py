@@ -1,0 +1,35 @@
+"""A template that would share state with its clones is refused."""
+
+import pytest
+from harness import cli
+
+MODULES = {
+    "threads": "import threading, time\nthreading.Thread(target=time.sleep, args=(9,)).start()",
+    "shared memory": "import mmap\nkept = mmap.mmap(-1, 4096)",
+}
+
+
+def run_with_preload(folder, module, program):
+    folder.chmod(0o755)
+    (folder / "preloaded.py").write_text(module)
+    return cli("run", "--packages", folder, "--preload", "preloaded", "-", input=program)
+
+
+@pytest.mark.parametrize("kind", MODULES)
+def test_it_is_refused(tmp_path, kind):
+    done = run_with_preload(tmp_path, MODULES[kind], "print('ran')")
+    assert (done.returncode, done.stdout) == (4, "")
+    assert f"check for {kind}" in done.stderr
+
+
+def test_a_preloaded_module_is_already_cut_off(tmp_path):
+    module = "import os, socket\nseen = [os.path.exists('/var'), socket.if_nameindex()]"
+    done = run_with_preload(tmp_path, module, "import preloaded; print(preloaded.seen)")
+    assert done.stdout.startswith("[False, [(1, 'lo')") and "eth" not in done.stdout
+
+
+def test_its_files_and_descriptors_reach_no_run(tmp_path):
+    module = "import os\nfd = os.open('/tmp/left', os.O_CREAT | os.O_RDWR)"
+    program = "import os, preloaded; print(os.path.exists('/tmp/left')); os.fstat(preloaded.fd)"
+    done = run_with_preload(tmp_path, module, program)
+    assert done.stdout == "False\n" and "Bad file descriptor" in done.stderr
