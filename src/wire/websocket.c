@@ -38,6 +38,8 @@ static void begin_frame(wslay_event_context_ptr context,
     (void)context;
     struct websocket *websocket = user;
     websocket->in_data_frame = !wslay_is_ctrl_frame(frame->opcode);
+    if (frame->opcode == WSLAY_CONNECTION_CLOSE && frame->payload_length == 1)
+        websocket->is_malformed = true;
     if (frame->opcode == WSLAY_BINARY_FRAME)
         condemn(websocket, WEBSOCKET_NOT_TEXT);
     if (websocket->in_data_frame &&
@@ -102,6 +104,7 @@ enum websocket_close websocket_read(struct websocket *websocket, struct cursor *
     int error = wslay_event_recv(websocket->context);
     websocket->input = NULL;
 
+    websocket->is_malformed |= error == WSLAY_ERR_CALLBACK_FAILURE;
     if (error != 0)
         condemn(websocket,
                 error == WSLAY_ERR_NOMEM ? WEBSOCKET_NO_MEMORY : WEBSOCKET_PROTOCOL_ERROR);
@@ -120,9 +123,13 @@ bool websocket_ping(struct websocket *websocket)
 void websocket_close(struct websocket *websocket, enum websocket_close code)
 {
     condemn(websocket, code);
-    /* If either fails, the peer still sees the stream end. */
-    (void)wslay_event_queue_close(websocket->context, (uint16_t)code, NULL, 0);
-    (void)flush_control_frames(websocket);
+    /* If this fails, the peer still sees the stream end. */
+    uint8_t frame[] = {0x88, 2, (uint8_t)(code >> 8), (uint8_t)code};
+    if (!websocket->is_malformed ||
+        !outbox_send_raw(websocket->outbox, (struct span){frame, sizeof frame})) {
+        (void)wslay_event_queue_close(websocket->context, (uint16_t)code, NULL, 0);
+        (void)flush_control_frames(websocket);
+    }
     websocket->outbox->sealed = true;
     buffer_free(&websocket->message);
 }

@@ -26,6 +26,7 @@ struct websocket {
     struct cursor *input;
     struct buffer message;
     bool in_data_frame;
+    bool is_malformed; /* wslay would close without a code */
     enum websocket_close verdict;
 };
 
