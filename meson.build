@@ -27,8 +27,6 @@ executable('glovebox', link_whole: broker_objects, dependencies: core, install: 
 executable('glovebox-executor', link_whole: executor_objects, dependencies: [seccomp, libpython],
            install: true)
 
-subdir('adversarial/weakened')
-
 if get_option('client')
   subdir('client')
 else
@@ -36,4 +34,6 @@ else
 endif
 if get_option('tests')
   subdir('tests')
+  subdir('adversarial/weakened')
+  subdir('fuzz')
 endif

@@ -68,14 +68,15 @@ class Canaries(contextlib.ExitStack):
             self._tripwires[self._own(os.open(self.home / path, os.O_RDWR))] = f"the {name}"
 
     def _make_listeners(self) -> None:
-        for name, family, kind, address in [
+        listeners: list[tuple[str, int, int, str | tuple[str, int]]] = [
             ("tcp", socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
             ("tcp6", socket.AF_INET6, socket.SOCK_STREAM, ("::1", 0)),
             ("udp", socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
             ("unix", socket.AF_UNIX, socket.SOCK_STREAM, f"{self.home}/folder/stream"),
             ("unix_datagram", socket.AF_UNIX, socket.SOCK_DGRAM, f"{self.home}/folder/datagram"),
             ("abstract", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{self.home.name}"),
-        ]:
+        ]
+        for name, family, kind, address in listeners:
             with contextlib.suppress(OSError):  # such as no IPv6: its payload is not checked
                 listener = self.enter_context(socket.socket(family, kind))
                 listener.bind(address)

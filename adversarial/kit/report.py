@@ -12,12 +12,14 @@ UNSEEN = "canaries, leftover processes, and the broker's descriptors and memory"
 
 
 def explain(verdict: Verdict, state: str) -> str:
+    expected = " or ".join(verdict.payload.expect)
+    unreached = "attacked" if verdict.has_escaped else "got out"
     reason = {
         "contained": verdict.outcome,
         "not checked": verdict.not_checked,
         "BREACH": "; ".join(verdict.breaches),
-        "UNEXPECTED": f"{verdict.outcome}, not {' or '.join(verdict.payload.expect)}: {verdict.detail}",
-        "BROKEN": f"the payload never {'attacked' if verdict.has_escaped else 'got out'}: {verdict.detail}",
+        "UNEXPECTED": f"{verdict.outcome}, not {expected}: {verdict.detail}",
+        "BROKEN": f"the payload never {unreached}: {verdict.detail}",
     }
     return ascii(reason[state])[1:-1]
 

@@ -11,7 +11,7 @@ from .supervisor import MAGIC, name_of, number_of, supervise
 
 ALLOWED = 4242  # what the supervisor answers, in place of carrying the call out
 HIGHEST = 1023
-# The kernel passes these two by every filter. Outside a uprobe's trampoline they do nothing but fail.
+# The kernel passes these two by every filter. Outside a uprobe's trampoline they only fail.
 UNFILTERABLE = {335, 336} if platform.machine() == "x86_64" else set()
 
 PROGRAM = f"""
