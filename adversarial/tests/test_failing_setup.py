@@ -15,7 +15,7 @@ from .supervisor import supervise
 # These confine nothing, and their counts vary. On Linux, close can't fail to close.
 IGNORED = {"brk", "mmap", "munmap", "mprotect", "rt_sigaction", "futex", "epoll_wait", "close"}
 ESSENTIAL = {
-    *("unshare", "clone", "mount", "umount2", "pivot_root", "open_tree", "move_mount"),
+    *("unshare", "mount", "umount2", "pivot_root", "open_tree", "move_mount"),
     *("mount_setattr", "sethostname", "setsid", "capset", "close_range", "seccomp"),
     *("landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"),
     *("setgroups", "setresuid", "setresgid"),
@@ -78,7 +78,7 @@ class Attempt:
         role = self.role_of(call)
         self.broker_is_set_up |= role == "broker" and call.name == "recvmsg"
         is_over = self.outside or (role == "broker" and self.broker_is_set_up)
-        is_probe = call.name == "seccomp" and call.arguments[2] == 0  # libseccomp's, of the kernel
+        is_probe = call.name == "seccomp" and role == "template"  # libseccomp's, of the kernel
         if role == "command" or call.name in IGNORED or is_over or is_probe:
             return None
         self.counts[call.pid, call.name] += 1  # so it fails again when the broker tries again
@@ -122,7 +122,7 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
                 refused.add(target[1])
 
     expected = {
-        "broker": {"socketpair", "clone"} | ({"setresuid"} if os.geteuid() == 0 else set()),
+        "broker": {"epoll_create1", "prctl"} | ({"setresuid"} if os.geteuid() == 0 else set()),
         "template": {"unshare", "write", "mount", "pivot_root", "umount2", "capset", "clone"},
         "executor": {"write", "mount", "capset", "landlock_restrict_self", "prlimit64", "seccomp"},
     }
