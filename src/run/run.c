@@ -186,8 +186,8 @@ void connection_on_ready(struct connection *connection)
 
 void connection_on_unavailable(struct connection *connection, const char *reason)
 {
-    if (is_in_phase(connection, RUN_STARTING))
-        run_abort(connection, RPC_UNAVAILABLE, "sandbox unavailable: %s", reason);
+    if (is_in_phase(connection, RUN_STARTING)) /* escaped, this much fits the smallest message */
+        run_abort(connection, RPC_UNAVAILABLE, "sandbox unavailable: %.800s", reason);
 }
 
 struct outbox *connection_to_executor(struct connection *connection)
