@@ -26,10 +26,13 @@ static ssize_t take_output(wslay_event_context_ptr context, const uint8_t *bytes
     return outbox_send_raw(websocket->outbox, (struct span){bytes, size}) ? (ssize_t)size : -1;
 }
 
+/* wslay reads on to the end of its buffer, so the code is fixed before a later frame can set it. */
 static void condemn(struct websocket *websocket, enum websocket_close code)
 {
-    if (websocket->verdict == WEBSOCKET_OPEN)
-        websocket->verdict = code;
+    if (websocket->verdict != WEBSOCKET_OPEN)
+        return;
+    websocket->verdict = code;
+    (void)wslay_event_queue_close(websocket->context, (uint16_t)code, NULL, 0);
 }
 
 static void begin_frame(wslay_event_context_ptr context,
@@ -126,10 +129,8 @@ void websocket_close(struct websocket *websocket, enum websocket_close code)
     /* If this fails, the peer still sees the stream end. */
     uint8_t frame[] = {0x88, 2, (uint8_t)(code >> 8), (uint8_t)code};
     if (!websocket->is_malformed ||
-        !outbox_send_raw(websocket->outbox, (struct span){frame, sizeof frame})) {
-        (void)wslay_event_queue_close(websocket->context, (uint16_t)code, NULL, 0);
+        !outbox_send_raw(websocket->outbox, (struct span){frame, sizeof frame}))
         (void)flush_control_frames(websocket);
-    }
     websocket->outbox->sealed = true;
     buffer_free(&websocket->message);
 }
