@@ -1,7 +1,5 @@
 """asyncio, threads and signals."""
 
-import re
-
 ECHO = ["echo", {"name": "aecho", "async": True}]
 
 
@@ -120,25 +118,29 @@ def test_signal_handlers_and_finalisers_may_print_at_any_moment(box):
     assert (lines.count("main"), lines.count("del"), "tick" in lines) == (500, 500, True)
 
 
-def test_a_signal_handler_may_raise_at_any_moment(box):
+def test_a_signal_handler_may_raise_at_any_moment(start_box):
     code = """
-        import signal
+        import signal, threading
         def interrupt(*_):
             raise TimeoutError
         signal.signal(signal.SIGALRM, interrupt)
-        for n in range(400):
+        for n in range(3000):
             try:
-                signal.setitimer(signal.ITIMER_REAL, (n + 1) * 2e-6)
+                signal.setitimer(signal.ITIMER_REAL, (n % 100 + 1) * 2e-6)
                 while True:
                     print("line")
-                    assert echo(n=n, text="x" * (n % 20 == 0) * 400_000)["n"] == n
+                    assert echo(n=n, text="x" * (n % 201 == 0) * 400_000)["n"] == n
             except TimeoutError:
                 pass
-        echo(last=True)
+        answers = []
+        other = threading.Thread(target=lambda: answers.append(echo(last=True)))
+        other.start()
+        other.join()
+        answers[0]
     """
-    result = box.run(code, tools=ECHO)
+    result = start_box("--max-tool-calls", "1000000").run(code, tools=ECHO)
     assert result.get("value") == {"last": True}, result
-    assert re.fullmatch("(line\n)+", result["stdout"])
+    assert set(result["stdout"].splitlines()) == {"line"}
 
 
 def test_a_signal_handler_may_call_a_tool_while_another_call_waits(box):

@@ -38,6 +38,17 @@ def test_every_kind_of_traceback_quotes_the_program_and_hides_the_engine(start_b
     assert "<glovebox" not in text
 
 
+@pytest.mark.parametrize(("code", "name"), [("prnt(1)", "print"), ("[].apend(1)", "append")])
+def test_a_misspelt_name_gets_pythons_suggestion(box, code, name):
+    assert box.error(code)["traceback"].endswith(f". Did you mean: '{name}'?\n")
+
+
+def test_a_programs_own_excepthook_runs_and_the_error_is_still_reported(box):
+    result = box.run("import sys\nsys.excepthook = lambda kind, *_: print(kind.__name__)\n1 / 0")
+    assert result["stdout"] == "ZeroDivisionError\n"
+    assert result["error"]["type"] == "ZeroDivisionError"
+
+
 def test_library_frames_stay_in_a_traceback(box):
     assert "json/decoder.py" in box.error("import json\njson.loads('{')")["traceback"]
 

@@ -38,6 +38,21 @@ def test_preloaded_random_numbers_differ_between_runs(preloaded):
         assert len(set(column)) == 4
 
 
+def test_a_preloaded_modules_generators_differ_unless_seeded(start_box, folder, public_folder):
+    module = """if True:
+        import random, tempfile
+        from numpy.random import RandomState, default_rng
+        tempfile.mkdtemp()
+        kinds = random.Random, RandomState, default_rng
+        generators = [kind() for kind in kinds] + [kind(7) for kind in kinds]
+    """
+    (public_folder / "dice.py").write_text(module)
+    box = start_box("--packages", folder, "--packages", public_folder, "--preload", "dice")
+    code = "import dice\n[dice.tempfile.mkdtemp()] + [each.random() for each in dice.generators]"
+    columns = zip(*(box.value(code) for _ in range(3)), strict=True)
+    assert [len(set(column)) for column in columns] == [3, 3, 3, 3, 1, 1, 1]
+
+
 def test_numpy_values_are_json(preloaded):
     code = """
         import numpy as np

@@ -259,3 +259,9 @@ def test_a_forgotten_await_is_pointed_out(box):
     result = box.run("aecho(n=1)", tools=ECHO)
     assert result["stderr"] == "RuntimeWarning: coroutine 'aecho' was never awaited\n"
     assert "value" not in result
+
+
+def test_a_program_may_end_with_a_call_unanswered(box):
+    box.start("import asyncio\nasyncio.create_task(aecho())\nawait asyncio.sleep(0, 1)", tools=ECHO)
+    box.next_call()
+    assert box.outcome()["value"] == 1

@@ -23,7 +23,8 @@ def prepare(arguments: list[str]) -> str:
     template.add_packages(packages)
     if _values(arguments, "common"):
         template.preload_common()
-    template.preload(_values(arguments, "preload"))
+    if preloads := _values(arguments, "preload"):
+        template.preload(preloads)
     rules = _rules(arguments)
     rules.enforce()
     description = {
@@ -55,7 +56,7 @@ def run() -> None:
     """Answer the one `execute`."""
     request = channel.open()
     sys.path.append(files.HOME)
-    channel.close(program.answer(request))
+    channel.send(program.answer(request))
 
 
 def _values(arguments: list[str], key: str) -> list[str]:

@@ -3,7 +3,7 @@
 import _thread
 
 from . import codec
-from .channel import Waiter, channel
+from .channel import Waiter, channel, frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,17 +57,21 @@ def _encode(call_id: int, tool: str, args: object) -> bytes:
             f"the arguments of tool {tool!r} are too large: the call takes {len(body)} bytes, "
             f"and max_message_bytes leaves room for {channel.max_frame_bytes}"
         )
-    return body
+    return frame(body)
 
 
 def _send_queued() -> None:
     while _queued:
         with _lock:
-            if not _queued or len(_unanswered) >= MAX_UNANSWERED:
+            if len(_unanswered) >= MAX_UNANSWERED:
                 return
-            call_id = next(iter(_queued))
-            body, _unanswered[call_id] = _queued.pop(call_id)
-        channel.send(body)
+            call_id = next(iter(_queued), 0)
+            if call_id in _queued:
+                # No function is called here, so no signal handler can part these steps.
+                request, _unanswered[call_id] = _queued[call_id]
+                del _queued[call_id]
+                channel.outgoing += (request,)
+        channel.flush()
 
 
 def _route(message: "Any") -> None:

@@ -4,8 +4,9 @@ Whoever waits for an answer takes the turn to read, and hands on what it reads f
 No lock that a writer needs is held while blocking, and a blocked writer reads.
 
 A signal handler or a finaliser can run after any call in here, and may print or raise.
-So the result of each read and write is stored by `extend(map(...))`, which never leaves C
-between the system call and the store.
+So the result of each read, write and acquire is stored by `extend(map(...))`, which stays
+in C until it has stored. No loop stands directly in a `try` or `with`, because
+Python 3.13 skips the clean-up when a handler raises at the loop's jump.
 """
 
 import _thread
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
 
 BROKER_FD = 3
 _NULL_FD = 1
-_FRAME = b"Content-Length: %d\r\n\r\n%b"
 _READ_BYTES = 65536
 # Waiters look up this often, in case an exception from a signal handler cost them a wake-up.
 _PATIENCE_SECONDS = 0.25
+
+
+def frame(body: bytes) -> bytes:
+    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
 class Waiter:
@@ -53,7 +57,7 @@ class Channel:
         self.max_frame_bytes = 1 << 20
         self.on_message: Callable[[Any], None] = lambda message: None
         self._fd: int | None = None  # Without one, frames are dropped.
-        self._outgoing: list[bytes] = []
+        self.outgoing: list[bytes] = []
         self._written: list[int] = []  # The writes so far of the first outgoing frame.
         self._write_lock = _thread.RLock()
         self._writing = False
@@ -74,51 +78,37 @@ class Channel:
         self.max_frame_bytes = waiter.message["max_frame_bytes"]
         return waiter.message
 
-    def close(self, last_body: bytes) -> None:
-        """Send a frame that no daemon thread's frame may follow."""
-        self._write_lock.acquire()
-        self.send(last_body)
-
     def rehearse(self, request: bytes, answer: "Callable[[Any], bytes]") -> None:
         """Go through the steps of a run, reading nothing and writing to /dev/null."""
         self._fd = _NULL_FD
         select((BROKER_FD,), (), (), 0)
-        self._incoming += _FRAME % (len(request), request)
+        self._incoming += frame(request)
         handler, self.on_message = self.on_message, lambda message: self.send(answer(message))
         self._deliver_frames()
         self.on_message = handler
         self._fd = None
 
     def send(self, body: bytes) -> None:
-        """Return once the frame is written, unless this call interrupted a write."""
-        if self._fd is None:
-            return
-        self._outgoing.append(_FRAME % (len(body), body))
-        while not self._write_outgoing(self._fd):
+        if self._fd is not None:
+            self.outgoing.append(frame(body))
+            self.flush()
+
+    def flush(self) -> None:
+        """Return once `outgoing` is written, unless this call interrupted a write."""
+        while not self._try_to_write():
             if select((BROKER_FD,), (BROKER_FD,), ())[0]:
                 self.receive()
 
     def receive(self) -> None:
         """Deliver what has arrived, unless another thread is doing so."""
-        if self._read_turn.acquire(False):
-            try:
-                self._read()
-            finally:
-                self._read_turn.release()
-                self._pass_turn()
+        if self._take_turn(self._read):
+            self._pass_turn()
 
     def wait(self, waiter: Waiter) -> None:
         """Return once `on_message` has delivered to the waiter."""
         try:
             self._waiters.append(waiter)
-            while waiter.message is None:
-                if self._read_turn.acquire(False):
-                    try:
-                        self._read_until_delivered(waiter)
-                    finally:
-                        self._read_turn.release()
-                else:
-                    waiter.bell.acquire(True, _PATIENCE_SECONDS)
+            self._read_or_sleep(waiter)
         finally:
             self._waiters.remove(waiter)
             self._pass_turn()
@@ -129,34 +119,53 @@ class Channel:
             self._parsing and self._read_turn._is_owned()  # type: ignore[attr-defined]
         )
 
-    def _pass_turn(self) -> None:
-        for waiter in self._waiters[:1]:
-            waiter.ring()
-
-    def _write_outgoing(self, fd: int) -> bool:
+    def _try_to_write(self) -> bool:
         """Return False if the socket is full."""
-        outgoing, written = self._outgoing, self._written
         with self._write_lock:
             if self._writing:
-                return True  # The interrupted loop below will come to the new frame.
+                return True  # The interrupted loop will come to the new frame.
             try:
                 self._writing = True
-                while outgoing:
-                    rest = memoryview(outgoing[0])[sum(written) :] if written else outgoing[0]
-                    written.extend(map(posix.write, (fd,), (rest,)))
-                    if written[-1] == len(rest):
-                        del outgoing[0], written[:]
+                self._write_outgoing()
             except BlockingIOError:
                 return False
             finally:
                 self._writing = False
         return True
 
+    def _write_outgoing(self) -> None:
+        outgoing, written = self.outgoing, self._written
+        while outgoing and self._fd is not None:
+            rest = memoryview(outgoing[0])[sum(written) :] if written else outgoing[0]
+            written.extend(map(posix.write, (self._fd,), (rest,)))
+            if written[-1] == len(rest):
+                del outgoing[0], written[:]
+
+    def _take_turn(self, read: "Callable[..., None]", *arguments: object) -> bool:
+        """Call `read`, or return False if it is another thread's turn."""
+        taken: list[bool] = []
+        try:
+            taken.extend(map(self._read_turn.acquire, (False,)))
+            if taken[0]:
+                read(*arguments)
+        finally:
+            if True in taken:
+                self._read_turn.release()
+        return taken[0]
+
+    def _pass_turn(self) -> None:
+        for waiter in self._waiters[:1]:
+            waiter.ring()
+
+    def _read_or_sleep(self, waiter: Waiter) -> None:
+        while waiter.message is None and not self._take_turn(self._read_until_delivered, waiter):
+            waiter.bell.acquire(True, _PATIENCE_SECONDS)
+
     def _read_until_delivered(self, waiter: Waiter) -> None:
         while waiter.message is None:
             select((BROKER_FD,), (), (), _PATIENCE_SECONDS)
-            if self._outgoing:  # Left by a writer that an exception took away.
-                self._write_outgoing(BROKER_FD)
+            if self.outgoing:  # Left by a writer that an exception took away.
+                self._try_to_write()
             self._read()
 
     def _read(self) -> None:
@@ -165,18 +174,21 @@ class Channel:
         except BlockingIOError:
             pass
         if self._parsing:
-            return  # The interrupted loop below will come to the new chunk.
+            return  # The interrupted loop will come to the new chunk.
         try:
             self._parsing = True
-            self._deliver_frames()
-            while self._chunks:
-                if not self._chunks[0]:
-                    posix._exit(1)  # The broker has gone.
-                self._incoming += self._chunks[0]
-                del self._chunks[0]
-                self._deliver_frames()
+            self._deliver_chunks()
         finally:
             self._parsing = False
+
+    def _deliver_chunks(self) -> None:
+        self._deliver_frames()
+        while self._chunks:
+            if not self._chunks[0]:
+                posix._exit(1)  # The broker has gone.
+            self._incoming += self._chunks[0]
+            del self._chunks[0]
+            self._deliver_frames()
 
     def _deliver_frames(self) -> None:
         incoming = self._incoming

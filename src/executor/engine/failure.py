@@ -1,5 +1,6 @@
 """Exceptions into words: tracebacks with the program's source and without the engine's frames."""
 
+import _io
 import sys
 
 from . import hooks, source
@@ -26,14 +27,23 @@ def _adapt_traceback(traceback: "Any") -> None:
 
 def replace_hooks() -> None:
     """The stock hooks are C that shows every frame, and looks for the program's source on disk."""
-    sys.excepthook = sys.__excepthook__ = _on_uncaught
-    sys.unraisablehook = sys.__unraisablehook__ = _on_unraisable
+    sys.excepthook = _on_uncaught
+    sys.unraisablehook = _on_unraisable
     hooks.after_import("threading", _adapt_threading)
     hooks.after_import("traceback", _adapt_traceback)
 
 
 def _adapt_threading(threading: "Any") -> None:
     threading.excepthook = threading.__excepthook__ = _on_thread_failure
+
+
+def call_program_hook(error: BaseException) -> None:
+    """Show an uncaught exception to the program's own `sys.excepthook`, if it set one."""
+    try:
+        if sys.excepthook not in (_on_uncaught, sys.__excepthook__):
+            sys.excepthook(type(error), error, error.__traceback__)
+    except BaseException:
+        pass  # The first error is the one to report.
 
 
 def _on_uncaught(*failure: "Any") -> None:
@@ -90,7 +100,21 @@ def _format(error: BaseException) -> str:
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_code.co_filename != source.FILENAME:
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    if sys.version_info < (3, 12) and type(error) in (NameError, AttributeError):
+        text = text.removesuffix("\n") + _suggestion(error)
+    return text
+
+
+def _suggestion(error: BaseException) -> str:
+    """Return the end of the last line. In Python 3.11 only the stock hook can suggest a name."""
+    stderr, sys.stderr = sys.stderr, (captured := _io.StringIO())
+    try:
+        sys.__excepthook__(type(error), error, error.__traceback__)
+    finally:
+        sys.stderr = stderr
+    _, lead, name = captured.getvalue().splitlines()[-1].partition(". Did you mean: ")
+    return f"{lead}{name}\n"
 
 
 def _cut(text: str, size: int) -> str:

@@ -59,7 +59,7 @@ def _run(params: "dict[str, Any]") -> dict[str, bytes]:
         sys.setprofile(None)
         sys.setrecursionlimit(max(_RECURSION_LIMIT, sys.getrecursionlimit()))
         if not isinstance(error, SystemExit):
-            _call_excepthook(error)
+            failure.call_program_hook(error)
         elif error.code is None or (isinstance(error.code, int) and error.code == 0):
             return {}
         return {"error": _describe(error)}
@@ -93,14 +93,6 @@ def _encode_value(value: object) -> bytes:
             return codec.encode_text(repr(value))
         except Exception:
             return codec.encode_text(object.__repr__(value))
-
-
-def _call_excepthook(error: BaseException) -> None:
-    if sys.excepthook is not sys.__excepthook__:
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            sys.excepthook(type(error), error, error.__traceback__)
-        except BaseException:
-            pass  # The first error is the one to report.
 
 
 def _describe(error: BaseException) -> bytes:

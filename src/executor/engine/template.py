@@ -43,21 +43,12 @@ def adapt_interpreter() -> None:
     sys.meta_path.insert(0, hooks.Finder)
     hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
     failure.replace_hooks()
-    posix.register_at_fork(after_in_child=_reseed)
 
 
 def _help(*subject: object) -> None:
     import pydoc
 
     pydoc.help(*subject)
-
-
-def _reseed() -> None:
-    """`random` has a fork handler of its own; these don't."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if "tempfile" in sys.modules:
-        vars(sys.modules["tempfile"])["_name_sequence"] = None
 
 
 def add_packages(folders: list[str]) -> None:
@@ -87,11 +78,15 @@ def preload_common() -> None:
 
 
 def preload(modules: list[str]) -> None:
+    from . import seeds
+
+    seeds.start_recording()
     for name in modules:
         try:
             __import__(name)
         except BaseException as error:
             raise RuntimeError(f"--preload {name}: {type(error).__name__}: {error}") from None
+    seeds.finish_recording()
     if _thread._count():
         _await_threads()
 
