@@ -1,0 +1,1 @@
+"""The benchmark behind `bench/run`. docs/performance.md states its method."""

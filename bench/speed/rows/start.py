@@ -1,0 +1,46 @@
+"""How long one trivial program takes: on an idle broker, and with no broker running."""
+
+from functools import partial
+from time import perf_counter
+
+from .. import brokers, peers
+from ..machine import GLOVEBOX
+from ..peers import BUBBLEWRAP, OURS, RUNSC, UNCONFINED, Runner
+from ..results import Row, Series, expect
+from ..sampling import Effort, interleave
+
+
+def measure_latency(effort: Effort) -> Row:
+    with brokers.serve_stdio() as (_, client), peers.everyone(effort) as others:
+        seconds = _sample({OURS: client.run, **others}, effort.choose(200, 5))
+    row = Row("`print(1 + 1)` on an idle broker, request to response", seconds)
+    speed = seconds[UNCONFINED].median / seconds[OURS].median
+    row.at_least("speed against starting unconfined Python", speed, 10)
+    row.at_least("the same, stretch goal", speed, 25)
+    return row
+
+
+def measure_one_shot(effort: Effort) -> Row:
+    runners = {OURS: peers.command(GLOVEBOX, "run", "-"), UNCONFINED: peers.unconfined}
+    if effort.has_peers:
+        runners[BUBBLEWRAP] = peers.bubblewrap
+    seconds = _sample(runners, effort.choose(100, 5))
+    row = Row("`print(1 + 1)` with `glovebox run`, start to exit", seconds)
+    if effort.has_peers:
+        row.at_most(
+            "time against bubblewrap", seconds[OURS].median / seconds[BUBBLEWRAP].median, 1.3
+        )
+    return row
+
+
+def _sample(runners: dict[str, Runner], rounds: int) -> dict[str, Series]:
+    turns = {name: partial(_time, run) for name, run in runners.items()}
+    return interleave(turns, rounds, every={RUNSC: 10})
+
+
+def _time(run: Runner) -> list[float]:
+    started = perf_counter()
+    printed = run("print(1 + 1)")
+    elapsed = perf_counter() - started
+    expect(printed, "2\n")
+    return [elapsed]
