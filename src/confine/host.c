@@ -3,47 +3,71 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+static const char filtered[] =
+    "A seccomp filter is in force, such as Docker's default profile. Fix: --security-opt "
+    "seccomp=deploy/seccomp.json, or under systemd use deploy/glovebox.service.";
+static const char no_mounts[] =
+    "The container's AppArmor profile forbids mounts. Fix: load deploy/apparmor/glovebox on the "
+    "host and give --security-opt apparmor=glovebox.";
+static const char unknown[] =
+    "The host must let ordinary users create user namespaces and mount in them. Fix: check the "
+    "sysctls user.max_*_namespaces, AppArmor or SELinux denials, and that this is no chroot.";
+
+#define TURNED_OFF(kind)                                                            \
+    {                                                                               \
+        "/proc/sys/user/max_" kind "_namespaces", "0",                              \
+            "A sysctl turns " kind " namespaces off. Fix: sysctl -w user.max_" kind \
+            "_namespaces=15000"                                                     \
+    }
+
+/* The first whose file begins as given is the likely cause. */
 static const struct {
-    const char *path;
-    char refusing;
-    const char *fix;
-} sysctls[] = {
-    {"/proc/sys/user/max_user_namespaces", '0',
-     "User namespaces are turned off. Fix: sysctl -w user.max_user_namespaces=15000"},
-    {"/proc/sys/user/max_net_namespaces", '0',
-     "Network namespaces are turned off. Fix: sysctl -w user.max_net_namespaces=15000"},
-    {"/proc/sys/kernel/unprivileged_userns_clone", '0',
+    const char *path, *beginning, *fix;
+} causes[] = {
+    TURNED_OFF("user"),
+    TURNED_OFF("mnt"),
+    TURNED_OFF("net"),
+    TURNED_OFF("ipc"),
+    TURNED_OFF("uts"),
+    TURNED_OFF("pid"),
+    {"/proc/sys/kernel/unprivileged_userns_clone", "0",
      "User namespaces are for root only. Fix: sysctl -w kernel.unprivileged_userns_clone=1"},
-    {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1',
+    /* These come before Ubuntu's rule, which a container also sees in the host's sysctl. */
+    {"/proc/self/attr/current", "docker-default", no_mounts},
+    {"/proc/self/attr/current", "containers-default", no_mounts},
+    {"/proc/self/attr/current", "cri-containerd", no_mounts},
+    {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1",
      "AppArmor restricts user namespaces, as on Ubuntu 24.04. Fix: load deploy/apparmor/glovebox, "
      "or sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"},
 };
 
-static bool begins_with(const char *path, char wanted)
+static bool begins_with(const char *path, const char *beginning)
 {
-    char first = '\0';
+    char text[32] = "";
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool matches = read(fd, &first, 1) == 1 && first == wanted;
+    bool is_read = read(fd, text, sizeof text - 1) > 0;
     close(fd);
-    return matches;
+    return is_read && strncmp(text, beginning, strlen(beginning)) == 0;
 }
 
+/* A filter can't be looked into, so it is named beside any other cause: both may need the fix. */
 const char *host_explain_refusal(void)
 {
-    for (size_t i = 0; i < COUNT_OF(sysctls); i++)
-        if (begins_with(sysctls[i].path, sysctls[i].refusing))
-            return sysctls[i].fix;
-    if (prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER)
-        return "A seccomp filter is in force, probably Docker's default profile or systemd's "
-               "RestrictNamespaces. Fix: run the container with --security-opt "
-               "seccomp=deploy/seccomp.json, or use deploy/glovebox.service. Where AppArmor or a "
-               "sysctl refuses user namespaces too, see docs/operations.md";
-    return "The host must let ordinary users create user namespaces and mount in them. Fix: check "
-           "the sysctls user.max_*_namespaces, AppArmor or SELinux denials, a container's seccomp "
-           "profile, and that this is no chroot; see docs/operations.md";
+    static char hint[CONFINE_MAX_FAILURE / 2];
+    const char *fix = NULL;
+    for (size_t i = 0; !fix && i < COUNT_OF(causes); i++)
+        if (begins_with(causes[i].path, causes[i].beginning))
+            fix = causes[i].fix;
+    if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
+        snprintf(hint, sizeof hint, "%s (docs/operations.md)", fix ? fix : unknown);
+    else
+        snprintf(hint, sizeof hint, "%s Also: %s (docs/operations.md)", fix ? fix : filtered,
+                 fix ? filtered : unknown);
+    return hint;
 }
