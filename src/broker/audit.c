@@ -13,35 +13,53 @@
 
 enum {
     FORMAT_VERSION = 1,
+    PIPE_BYTES = 1 << 20,
     REFUSALS_PER_MINUTE = 600, /* or strangers could fill the disk, and so stop all runs */
 };
 
 static const struct audit_subject nobody = {0, 0};
 
-static int open_log(const char *path)
+static bool ends_in_mid_line(const char *path, off_t size)
 {
-    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+    char last = '\n';
+    int fd = size > 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    bool is_read = pread(fd, &last, 1, size - 1) == 1;
+    close(fd);
+    return is_read && last != '\n';
+}
+
+/* On failure the old file, if any, stays. */
+static bool open_log(struct audit *audit)
+{
+    int fd =
+        open(audit->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+    if (fd < 0)
+        return false;
+    if (audit->fd >= 0)
+        close(audit->fd);
+    audit->fd = fd;
+    audit->is_torn = ends_in_mid_line(audit->path, lseek(fd, 0, SEEK_END));
+    fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES); /* we never wait, so a pipe's reader needs some slack */
+    return true;
 }
 
 bool audit_open(struct audit *audit, const char *path)
 {
-    *audit = (struct audit){.path = path, .fd = path ? open_log(path) : -1};
-    return !path || audit->fd >= 0 || log_line("--audit-log %s: %s", path, strerror(errno));
+    *audit = (struct audit){.path = path, .fd = -1};
+    return !path || open_log(audit) || log_line("--audit-log %s: %s", path, strerror(errno));
 }
 
 void audit_reopen(struct audit *audit)
 {
     if (!audit->path)
         return;
-    int fd = open_log(audit->path);
-    if (fd < 0) {
+    if (open_log(audit))
+        audit_event(audit, "reopen", nobody, NULL, 0);
+    else
         log_line("can't reopen the audit log %s as uid %u: %s; still writing to the old file",
                  audit->path, geteuid(), strerror(errno));
-        return;
-    }
-    close(audit->fd);
-    audit->fd = fd;
-    audit_event(audit, "reopen", nobody, NULL, 0);
 }
 
 /* Half a line is taken back where the file allows it, and else ended before the next. */

@@ -3,9 +3,14 @@
 #include "broker/peer.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+enum {
+    RUNS_PER_TRIM = 128 /* or every free page that some run once touched would stay resident */
+};
 
 static uint64_t now_ms(void *self)
 {
@@ -79,6 +84,8 @@ static void record_end(void *self, const struct end_record *record)
 {
     struct peer *peer = self;
     audit_end(&peer->broker->audit, peer->subject, record);
+    if (peer->subject.run % RUNS_PER_TRIM == 0)
+        malloc_trim(0);
     peer->subject.run = 0;
     peer->active_ms = loop_now_ms();
 }

@@ -182,7 +182,7 @@ void launch_template(struct pool *pool)
         !loop_watch(pool->loop, &template->control, EPOLLIN))
         launch_fail(pool, true,
                     "start the template: %s. Check /proc, and the limits on processes and "
-                    "descriptors (ulimit -u, -n).",
+                    "descriptors (ulimit -u, -n). In a container, use deploy/seccomp.json.",
                     strerror(errno));
 }
 

@@ -128,6 +128,8 @@ static void budget_descriptors(struct broker *broker)
     broker->listener.max_peers = peers;
     broker->listener.max_open =
         open < broker->config->max_connections ? open : broker->config->max_connections;
+    if (open < broker->config->max_connections)
+        log_line("the descriptor limit allows only %zu connections; raise it (ulimit -n)", open);
 }
 
 /* The oldest goes, so a real client, whose handshake is quick, gets in however many dawdle. */
@@ -187,7 +189,8 @@ bool listener_open(struct broker *broker)
     broker->listener.socket = (struct watch){-1, handle_listener, broker, 0};
     bool is_bound = bind_socket(broker, addresses);
     freeaddrinfo(addresses);
-    budget_descriptors(broker);
+    if (is_bound)
+        budget_descriptors(broker);
     return is_bound;
 }
 

@@ -21,7 +21,9 @@ static void read_input(struct peer *peer)
     ssize_t size = read(peer->input.fd, bytes, sizeof bytes);
     if (size > 0 && peer->state < PEER_CLOSING)
         peer->transport->feed(peer, (struct span){bytes, (size_t)size});
-    else if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
+    else if (size > 0)
+        peer->active_ms = loop_now_ms();
+    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
         peer->transport->end_input(peer);
 }
 

@@ -44,7 +44,7 @@ struct peer {
     struct executor *executor;
     uint64_t cpu_before_ms; /* what the executor used before it got the program */
     uint64_t tick_ms;
-    uint64_t active_ms; /* the last message, or the end of the last run */
+    uint64_t active_ms; /* the last message or discarded input, or the end of the last run */
 
     union {
         struct {

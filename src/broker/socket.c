@@ -8,12 +8,14 @@
 
 /* Closing with input unread resets the connection, and the peer might never see why. */
 enum {
-    LINGER_MS = 5000
+    LINGER_MS = 5000,
+    QUIET_MS = 1000,
 };
 
 static void close_with(struct peer *peer, enum websocket_close code, const char *reason)
 {
-    peer_begin_closing(peer, reason, loop_now_ms() + LINGER_MS);
+    peer->active_ms = loop_now_ms();
+    peer_begin_closing(peer, reason, peer->active_ms + LINGER_MS);
     if (peer->socket.websocket.context)
         websocket_close(&peer->socket.websocket, code);
 }
@@ -115,8 +117,12 @@ static void tend(struct peer *peer)
         hang_up(peer, "idle");
 }
 
+/* A proxy takes our end of stream for the end, and would reset a peer that is in mid-message. */
 static void finished(struct peer *peer)
 {
+    if (peer->socket.websocket.verdict == WEBSOCKET_TOO_LARGE &&
+        !has_passed(peer, peer->active_ms, QUIET_MS))
+        return;
     if (!peer->socket.is_shut)
         shutdown(peer->input.fd, SHUT_WR);
     peer->socket.is_shut = true;
