@@ -1,0 +1,164 @@
+"""Hosts that say no. Each is made of throwaway namespaces, a seccomp wrapper or strace."""
+
+import errno
+import os
+import subprocess
+
+import pytest
+from harness import BUILD, Server, cli, wait_until
+from service.raw import health
+from service.support import in_namespaces, under_filter, wrapped
+
+UID_MAP_SIZE = len("1000 1000 1")
+SECCOMP_FIX = "--security-opt seccomp=deploy/seccomp.json"
+UBUNTU_FIX = "load deploy/apparmor/glovebox, or sysctl"
+
+
+def refusing(call, error=errno.EPERM, **members):
+    rule = {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": error, **members}
+    return under_filter({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
+
+
+def injecting(fault):
+    """Unlike a filter, this leaves the process nothing to see. -D keeps the broker our child."""
+    call = fault.partition(":")[0]
+    return ["strace", "-Dfqq", "-o/dev/null", f"--trace={call}", f"--inject={fault}"]
+
+
+def with_limit(kind, count):
+    """These sysctls belong to the new user namespace."""
+    return in_namespaces(f"echo {count} >/proc/sys/user/max_{kind}_namespaces")
+
+
+def showing(sysctl, value):
+    """A file on a tmpfs stands in for a sysctl that this kernel may lack."""
+    folder = "/proc/sys/kernel"
+    return in_namespaces(f"mount -t tmpfs tmpfs {folder} && echo {value} >{folder}/{sysctl}")
+
+
+UBUNTU = showing("apparmor_restrict_unprivileged_userns", 1)
+NO_UID_MAP = refusing("write", args=[{"index": 2, "op": "SCMP_CMP_EQ", "value": UID_MAP_SIZE}])
+
+# The host, and what the message must say: the step, the call, and the fix.
+HOSTS = {
+    **{
+        f"no {kind} namespaces": (
+            with_limit(kind, 0),
+            ["namespaces: ", f"sysctl -w user.max_{kind}_namespaces="],
+        )
+        for kind in ("user", "mnt", "net", "ipc", "uts", "pid")
+    },
+    "user namespaces for root only": (
+        showing("unprivileged_userns_clone", 0) + injecting("unshare:error=EPERM"),
+        ["namespaces: unshare", "sysctl -w kernel.unprivileged_userns_clone=1"],
+    ),
+    "Ubuntu refuses a mount": (
+        UBUNTU + injecting("mount:error=EACCES"),
+        ["namespaces: mount /: Permission denied", UBUNTU_FIX],
+    ),
+    "Ubuntu refuses the uid_map": (
+        UBUNTU + NO_UID_MAP,
+        ["id maps: write self/uid_map", UBUNTU_FIX],
+    ),
+    "Docker": (refusing("unshare"), ["namespaces: unshare: Operation not permitted", SECCOMP_FIX]),
+    "Docker on Ubuntu": (UBUNTU + refusing("unshare"), [UBUNTU_FIX, SECCOMP_FIX]),
+    **{
+        f"a filter without {call}": (refusing(call), [f"{step}: {call}", SECCOMP_FIX])
+        for call, step in {
+            "mount": "namespaces",
+            "open_tree": "private /proc",
+            "sethostname": "host name",
+            "mount_setattr": "root filesystem",
+            "pivot_root": "root filesystem",
+            "umount2": "root filesystem",
+            "move_mount": "root filesystem",
+        }.items()
+    },
+    "a filter without pidfd_open": (refusing("pidfd_open"), ["deploy/seccomp.json"]),
+    "no visible cause": (injecting("unshare:error=EPERM"), ["namespaces: unshare", "Fix: "]),
+    "an old kernel": (refusing("close_range", errno.ENOSYS), ["close_range", "Linux 5.14"]),
+    "no Landlock": (
+        refusing("landlock_create_ruleset", errno.EOPNOTSUPP),
+        ["Landlock: ", "--no-landlock"],
+    ),
+    "no seccomp": (injecting("seccomp:error=EINVAL"), ["seccomp: "]),
+}
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_doctor_and_32008_name_the_same_step_and_fix(folder, name):
+    prefix, phrases = HOSTS[name]
+    program = wrapped(folder, prefix)
+    doctor = cli("doctor", executable=program)
+    assert doctor.returncode == 4
+    assert doctor.stdout.startswith("FAILED")
+    assert all(phrase in doctor.stderr for phrase in phrases), doctor.stderr
+
+    with Server(program=program) as server:
+        assert health(server) == 503
+        peer = server.connect()
+        error = peer.execute("call_tool('proof that it ran', {})")["error"]
+        assert error["code"] == -32008 and peer.calls == []
+        assert error["message"] in doctor.stderr
+
+
+@pytest.mark.parametrize("label", ["docker-default", "containers-default-0.50.1", "cri-containerd"])
+def test_in_a_container_its_own_apparmor_profile_is_named(label):
+    """A made-up /proc stands in for AppArmor. No broker runs on that, so we ask the template."""
+    script = f"""
+        mount -t tmpfs tmpfs /proc && mkdir -p /proc/self/attr /proc/sys/kernel
+        echo '{label} (enforce)' >/proc/self/attr/current
+        echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+        exec {BUILD}/glovebox-executor template 3>&1
+    """
+    said = subprocess.run(in_namespaces(script), capture_output=True, text=True).stdout
+    assert "--security-opt apparmor=glovebox" in said and UBUNTU_FIX not in said
+
+
+@pytest.mark.parametrize("prefix", [[], refusing("acct")], ids=["plain", "in a container"])
+def test_a_namespace_limit_that_is_used_up_is_named(folder, prefix):
+    doctor = cli("doctor", executable=wrapped(folder, with_limit("user", 1) + prefix))
+    assert doctor.returncode == 4 and "user.max_*_namespaces" in doctor.stderr
+
+
+def test_a_good_host_passes_every_layer():
+    doctor = cli("doctor")
+    *layers, verdict = doctor.stdout.splitlines()
+    assert (doctor.returncode, doctor.stderr, verdict) == (0, "", "The sandbox works on this host.")
+    assert all(line.startswith("ok ") for line in layers)
+    for layer in ("user namespace", "PID namespace", "read-only root", "Landlock", "seccomp"):
+        assert f"ok      {layer}" in layers
+
+
+def test_the_throwaway_host_itself_is_a_good_one(folder):
+    assert cli("doctor", executable=wrapped(folder, UBUNTU + refusing("acct"))).returncode == 0
+
+
+def test_the_landlock_fix_works(folder):
+    program = wrapped(folder, HOSTS["no Landlock"][0])
+    doctor = cli("doctor", "--no-landlock", executable=program)
+    assert doctor.returncode == 0 and "waived  Landlock" in doctor.stdout
+
+
+@pytest.mark.parametrize(
+    ("call", "layer"),
+    [
+        ("landlock_restrict_self", "Landlock"),
+        ("capset", "no capabilities"),
+        ("sethostname", "network, IPC and UTS namespaces"),
+    ],
+)
+def test_a_layer_that_only_claims_success_is_found_out(folder, call, layer):
+    doctor = cli("doctor", executable=wrapped(folder, refusing(call, error=0)))
+    assert doctor.returncode == 4 and f"FAILED  {layer}" in doctor.stdout
+
+
+def test_a_broker_recovers_unasked_once_the_sysctl_is_fixed(folder):
+    fixed, sysctl = folder / "fixed", "/proc/sys/user/max_user_namespaces"
+    os.mkfifo(fixed)
+    script = f"echo 0 >{sysctl}; timeout 60 sh -c 'cat {fixed} >{sysctl}' 2>/dev/null &"
+    with Server(program=wrapped(folder, in_namespaces(script))) as server:
+        assert health(server) == 503
+        fixed.write_text("100")
+        wait_until(lambda: health(server) == 200, "it recovers")
+        server.connect().assert_serves()
