@@ -45,8 +45,8 @@ static int32_t read_escape(struct cursor *cursor)
     int letter = cursor_next(cursor);
     if (letter == 'u')
         return read_unicode_escape(cursor);
-    for (uint8_t byte = '\b'; byte <= '\r'; byte++)
-        if (text_short_escape(byte) == letter)
+    for (int byte = '\b'; byte <= '\r'; byte++)
+        if (text_short_escape((uint8_t)byte) == letter)
             return byte;
     return letter;
 }
