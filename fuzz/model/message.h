@@ -1,0 +1,24 @@
+/* The reference reading of a JSON-RPC message, and of the frames that an outbox writes. */
+#pragma once
+
+#include "model/value.h"
+#include "wire/rpc.h"
+
+struct message {
+    enum rpc_code fault; /* unless RPC_OK, only `id` is set: the one to answer with, or NULL */
+    enum rpc_kind kind;
+    const struct value *root, *id, *method, *body;
+    size_t size;
+};
+
+struct message message_read(struct span bytes);
+
+/* The code of an error that the broker worded, or RPC_OK for a result. */
+enum rpc_code message_code(const struct message *message);
+
+/* Takes the frame that must come next, whole and in its shortest form. Returns its payload. */
+struct span message_take_length_frame(struct cursor *stream);
+struct span message_take_websocket_frame(struct cursor *stream, int *opcode);
+
+/* Takes a frame, which must hold a valid message with its `jsonrpc` member. */
+struct message message_take(struct cursor *stream, enum outbox_framing framing);

@@ -1,0 +1,102 @@
+/*
+ * The JSON-RPC decoder, the encoder and the reading of `execute`, against the reference reading.
+ * Input: a message.
+ */
+#include "model/message.h"
+#include "model/request.h"
+
+/* Encodes the message, and requires that the reference reads the same id and payload back. */
+static void check_round_trip(const struct rpc_message *message, enum outbox_framing framing)
+{
+    struct outbox outbox = {.framing = framing};
+    struct span body = message->body.size > 0 ? message->body : SPAN("{}");
+    REQUIRE(message->method.size > 0
+                ? rpc_send_request(&outbox, message->id, "call_tool", body)
+                : rpc_send_response(&outbox, message->id, message->kind, body));
+    struct cursor stream = cursor_over(outbox_pending(&outbox));
+    struct message sent = message_take(&stream, framing);
+    REQUIRE(cursor_left(&stream) == 0 && sent.size <= body.size + RPC_ENVELOPE_ROOM);
+    REQUIRE(sent.kind == message->kind && span_equals(value_raw(sent.id), message->id));
+    REQUIRE(span_equals(value_raw(sent.body), body));
+    outbox_free(&outbox);
+}
+
+static void check_refusal(struct span id, const struct rpc_fault *fault)
+{
+    struct outbox outbox = {0};
+    REQUIRE(span_is_printable(span_of_string(fault->message)));
+    REQUIRE(rpc_send_error(&outbox, id, fault, SPAN_EMPTY));
+    struct cursor stream = cursor_over(outbox_pending(&outbox));
+    struct message sent = message_take(&stream, outbox.framing);
+    REQUIRE(message_code(&sent) == fault->code && span_equals(value_raw(sent.id), id));
+    REQUIRE(sent.size <= limit_rules[LIMIT_MESSAGE_BYTES].least);
+    outbox_free(&outbox);
+}
+
+/* Compares the message's id with the one in its params, as `cancel` does. */
+static void check_id(const struct value *id, const struct value *other)
+{
+    struct rpc_id copy = rpc_id_copy(id->raw);
+    REQUIRE(span_equals(rpc_id_span(&copy), id->raw) && rpc_id_equals(&copy, id->raw));
+    REQUIRE(rpc_id_equals(&copy, value_raw(other)) == request_has_id(id, other));
+}
+
+static void check_tools(const struct request *request, const struct value *params)
+{
+    const struct value *tools = value_member_unless_null(params, "tools");
+    struct tool_name name = {"ab", 2};
+    REQUIRE(request_allows_tool(request, &name) ==
+            request_lists_tool(params, tool_name_span(&name)));
+    size_t checked = 0;
+    for (const struct value *tool = tools ? tools->first : NULL; tool && checked++ < 8;
+         tool = tool->next) {
+        const struct value *string = tool->type == VALUE_OBJECT ? value_member(tool, "name") : tool;
+        REQUIRE(tool_name_decode(&name, value_raw(string)) && request_allows_tool(request, &name));
+    }
+}
+
+static void check_execute(const struct rpc_message *message, const struct value *params)
+{
+    struct limits ceiling = limits_standard(), expected;
+    struct request request;
+    struct span code;
+    struct rpc_fault fault;
+    bool accepted = request_read(&request, &ceiling, message->body, &code, &fault);
+    REQUIRE(accepted == request_predict(params, &ceiling, &expected));
+    if (accepted) {
+        REQUIRE(span_equals(code, value_raw(value_member(params, "code"))));
+        REQUIRE(memcmp(&request.limits, &expected, sizeof expected) == 0);
+        REQUIRE(request.stream == request_asks_stream(params));
+        check_tools(&request, params);
+    } else {
+        REQUIRE(fault.code == RPC_INVALID_PARAMS);
+        check_refusal(message->id, &fault);
+    }
+    buffer_free(&request.tools);
+}
+
+void fuzz_one(struct cursor input)
+{
+    struct span bytes = cursor_take(&input, SIZE_MAX);
+    struct message expected = message_read(bytes);
+    struct rpc_message message;
+    struct rpc_fault fault;
+    if (!rpc_decode(bytes, &message, &fault)) {
+        REQUIRE(fault.code == expected.fault && fault.code != RPC_OK);
+        REQUIRE(span_equals(message.id, expected.id ? expected.id->raw : SPAN("null")));
+        check_refusal(message.id, &fault);
+        return;
+    }
+    REQUIRE(expected.fault == RPC_OK && message.kind == expected.kind);
+    REQUIRE(span_equals(message.id, value_raw(expected.id)));
+    REQUIRE(span_equals(message.method, value_raw(expected.method)));
+    REQUIRE(span_equals(message.body, value_raw(expected.body)));
+    REQUIRE(span_lies_in(message.id, bytes) && span_lies_in(message.body, bytes));
+
+    check_round_trip(&message, OUTBOX_CONTENT_LENGTH);
+    check_round_trip(&message, OUTBOX_WEBSOCKET);
+    if (expected.kind == RPC_REQUEST) {
+        check_id(expected.id, value_member(expected.body, "id"));
+        check_execute(&message, expected.body);
+    }
+}

@@ -1,0 +1,64 @@
+/* What every harness needs: its entry point, a way to fail, and memory that is not the product's.
+ */
+#pragma once
+
+#include "wire/span.h"
+
+enum {
+    FUZZ_MAX_INPUT = 1 << 16
+};
+
+/* Each harness defines this. It gets at most FUZZ_MAX_INPUT bytes, and must free all it takes. */
+void fuzz_one(struct cursor input);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+#define REQUIRE(property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property))
+_Noreturn void fuzz_fail(const char *file, int line, const char *property);
+
+/* Settings are text, so that a seed can be read: a line of decimal numbers, 0 where absent. */
+struct span take_line(struct cursor *input);
+uint32_t take_number(struct cursor *line);
+
+/* Cuts input into chunks of 1 to `most` bytes. With 0 it is one chunk. */
+struct chunker {
+    struct cursor input;
+    uint32_t most;
+    uint32_t turn;
+    uint8_t *copy;
+};
+
+/* A chunk is a heap block of its own, freed by the next call, so that ASan sees any overreach. */
+bool chunker_next(struct chunker *chunker, struct cursor *chunk);
+
+/* Uninitialised memory that lasts until the input ends, or until a rewind to an earlier mark. */
+void *scratch_take(size_t size);
+size_t scratch_mark(void);
+void scratch_rewind(size_t mark);
+
+/* Bytes collected in scratch memory. */
+struct tape {
+    uint8_t *bytes;
+    size_t size, capacity;
+};
+
+struct tape tape_new(size_t capacity);
+void tape_put(struct tape *tape, struct span bytes);
+
+/* Puts the size first, so that tapes are equal only if they hold the same records. */
+void tape_put_record(struct tape *tape, struct span bytes);
+
+static inline struct span tape_span(const struct tape *tape)
+{
+    return (struct span){tape->bytes, tape->size};
+}
+
+struct span span_slice(struct span whole, size_t start, size_t size);
+struct span span_from(struct span whole, size_t start);
+bool span_begins(struct span whole, struct span start);
+bool span_ends(struct span whole, struct span end);
+bool span_lies_in(struct span part, struct span whole);
+bool span_is_printable(struct span text);
+
+/* Compares with a lower-case word, ignoring case. */
+bool span_is_named(struct span text, const char *word);
