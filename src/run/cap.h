@@ -26,7 +26,8 @@ static inline bool cap_is_valid(const struct cap *cap)
            cap->tail_cost <= cap->limit - cap->head_cost &&
            cap->tail_size <= cap->limit - cap->head_size &&
            (cap->tail_start == 0 || cap->tail_start < cap->limit - cap->head_size) &&
-           (cap->head_closed || (cap->tail_size == 0 && cap->tail_start == 0));
+           (cap->head_closed ||
+            (cap->tail_size == 0 && cap->tail_start == 0 && cap->tail_cost == 0));
 }
 
 /* Takes whole characters of UTF-8. */

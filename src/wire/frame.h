@@ -46,9 +46,10 @@ struct frame_parser {
 
 static inline bool frame_is_valid(const struct frame_parser *parser)
 {
-    return parser->header_size <= FRAME_MAX_HEADER_BYTES &&
+    return parser->state <= FRAME_FAILED && parser->header_size <= FRAME_MAX_HEADER_BYTES &&
            parser->name_size <= parser->header_size && parser->length <= FRAME_MAX_LENGTH &&
-           (parser->state != FRAME_IN_BODY || parser->length <= parser->limit);
+           (parser->state != FRAME_IN_BODY || parser->length <= parser->limit) &&
+           (parser->state != FRAME_FAILED || parser->fault != NULL);
 }
 
 /* Reads up to the next event. Call it until it says FRAME_MORE or FRAME_BROKEN. */
