@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-import matplotlib
-from matplotlib.figure import Figure
+import matplotlib  # type: ignore[import, unused-ignore]
+from matplotlib.figure import Figure  # type: ignore[import, unused-ignore]
 
 from .peers import MONTY, OURS
 from .results import Row, format_seconds
 
 INK, ACCENT = "#757d87", "#2f81f7"
-CAVEATS = {MONTY: "\nPython subset, no kernel boundary"}
+CAVEATS = {OURS: "\non an idle broker", MONTY: "\nPython subset, no kernel boundary"}
 
 
 def draw(path: Path, row: Row) -> None:

@@ -48,18 +48,18 @@ class MontyRunner(Protocol):
 @contextmanager
 def monty() -> Iterator[MontyRunner]:
     """A default pool, which reuses its worker, and a new session for each run."""
-    from pydantic_monty import CollectString, Monty, MontyError
+    import pydantic_monty  # type: ignore[import, unused-ignore]
 
     def run(code: str, /, **names: Any) -> str:
-        printed = CollectString()
+        printed = pydantic_monty.CollectString()
         try:
             with pool.checkout() as session:
                 session.feed_run(code, external_lookup=names, print_callback=printed)
-        except MontyError as error:
+        except pydantic_monty.MontyError as error:
             raise Failure(f"{MONTY}: {error}") from None
-        return printed.output
+        return str(printed.output)
 
-    with Monty() as pool:
+    with pydantic_monty.Monty() as pool:
         yield run
 
 

@@ -26,12 +26,12 @@ class Effort:
 def interleave(
     turns: Mapping[str, Turn], rounds: int, every: Mapping[str, int] | None = None
 ) -> dict[str, Series]:
-    """A turn yields one or more samples. The first round only warms up.
+    """A turn yields one or more samples. Unless there is only one round, one more warms up first.
 
     `every` lets a slow contender take its turn only in each nth round.
     """
     series = {name: Series() for name in turns}
-    for number in range(-1, rounds):
+    for number in range(-1 if rounds > 1 else 0, rounds):
         for name in random.sample(list(turns), len(turns)):
             if number > 0 and number % (every or {}).get(name, 1):
                 continue

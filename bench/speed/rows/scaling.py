@@ -17,15 +17,16 @@ CONNECTIONS = 1, 2, 4, 8, 16
 def measure(effort: Effort) -> Row:
     labels = {count: f"{count} connection{'s' * (count > 1)}" for count in CONNECTIONS}
     latencies: dict[str, list[list[float]]] = {label: [] for label in labels.values()}
+    rounds = effort.choose(3, 1)
     with brokers.serve_websocket() as service, ExitStack() as stack:
         clients = [stack.enter_context(service.connect()) for _ in range(max(CONNECTIONS))]
         turns = {
             label: partial(_burst, clients[:count], effort.choose(160, 16), latencies[label])
             for count, label in labels.items()
         }
-        between = interleave(turns, effort.choose(3, 1))
+        between = interleave(turns, rounds)
     seconds = {
-        label: Series([sample for burst in bursts[1:] for sample in burst])  # Less the warm-up.
+        label: Series([sample for burst in bursts[-rounds:] for sample in burst])  # No warm-up.
         for label, bursts in latencies.items()
     }
     rates = {label: round_figure(series.rate) for label, series in between.items()}
