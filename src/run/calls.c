@@ -22,6 +22,12 @@ static void close_call(struct connection *connection, struct call *call, const c
     connection->run->outstanding--;
 }
 
+static void check_sent(struct connection *connection, bool sent)
+{
+    if (!sent)
+        run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+}
+
 static bool send_fault(struct run *run, const struct call *call, const struct rpc_fault *fault)
 {
     return rpc_send_error(&run->to_executor, rpc_id_span(&call->inner_id), fault, SPAN_EMPTY);
@@ -36,7 +42,7 @@ static struct call *find_call(struct run *run, uint64_t id)
 }
 
 /* The name goes out as the text that was checked, whichever way the executor spelled it. */
-static bool forward(struct connection *connection, struct call *call, struct span args)
+static void forward(struct connection *connection, struct call *call, struct span args)
 {
     call->id = ++connection->last_call_id;
     connection->run->outstanding++;
@@ -51,15 +57,15 @@ static bool forward(struct connection *connection, struct call *call, struct spa
     bool sent = !params.failed && rpc_send_request(&connection->to_peer, rpc_id_span(&id),
                                                    "call_tool", buffer_span(&params));
     buffer_free(&params);
-    return sent;
+    check_sent(connection, sent);
 }
 
-static bool refuse(struct connection *connection, const struct call *call)
+static void refuse(struct connection *connection, const struct call *call)
 {
     static const struct rpc_fault unknown = {RPC_UNKNOWN_METHOD,
                                              "unknown tool: it is not among this run's tools"};
     record(connection, call, "refused", 0, call->began_ms);
-    return send_fault(connection->run, call, &unknown);
+    check_sent(connection, send_fault(connection->run, call, &unknown));
 }
 
 void calls_open(struct connection *connection, struct span inner_id, struct span tool,
@@ -87,12 +93,12 @@ void calls_open(struct connection *connection, struct span inner_id, struct span
     call->args_bytes = args.size;
     call->began_ms = run_update_clock(connection);
 
-    bool is_named = tool_name_decode(&call->tool, tool);
-    bool is_allowed = is_named && request_allows_tool(&run->request, &call->tool);
-    if (is_allowed && connection->input_ended)
+    if (!tool_name_decode(&call->tool, tool) || !request_allows_tool(&run->request, &call->tool))
+        refuse(connection, call);
+    else if (connection->input_ended)
         connection_stop(connection, RUN_INPUT_ENDED);
-    else if (is_allowed ? !forward(connection, call, args) : !refuse(connection, call))
-        run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+    else
+        forward(connection, call, args);
 }
 
 static struct call *find_answered_call(struct run *run, struct span answer_id)
@@ -119,20 +125,28 @@ void calls_answer(struct connection *connection, const struct rpc_message *answe
     bool sent = fits ? rpc_send_response(&run->to_executor, rpc_id_span(&call->inner_id),
                                          answer->kind, answer->body)
                      : send_fault(run, call, &too_large);
-    if (!sent)
-        run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+    check_sent(connection, sent);
+}
+
+static void fail_call(struct connection *connection, struct call *call,
+                      const struct rpc_fault *fault)
+{
+    close_call(connection, call, "error", 0);
+    check_sent(connection, send_fault(connection->run, call, fault));
+}
+
+void calls_fail_one(struct connection *connection, struct span id, const struct rpc_fault *fault)
+{
+    struct call *call = find_answered_call(connection->run, id);
+    if (call)
+        fail_call(connection, call, fault);
 }
 
 void calls_fail_all(struct connection *connection, const struct rpc_fault *fault)
 {
-    for (size_t i = 0; connection->run && i < CONNECTION_MAX_OUTSTANDING; i++) {
-        struct call *call = &connection->run->calls[i];
-        if (call->id == 0)
-            continue;
-        close_call(connection, call, "error", 0);
-        if (!send_fault(connection->run, call, fault))
-            run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
-    }
+    for (size_t i = 0; connection->run && i < CONNECTION_MAX_OUTSTANDING; i++)
+        if (connection->run->calls[i].id != 0)
+            fail_call(connection, &connection->run->calls[i], fault);
 }
 
 void calls_abandon(struct connection *connection)

@@ -84,6 +84,8 @@ void connection_on_message(struct connection *connection, struct span bytes)
         return;
     if (!rpc_decode(bytes, &message, &fault)) {
         refuse(connection, message.id, &fault);
+        if (connection->run) /* or a NaN in a tool's result would stall the run to its deadline */
+            calls_fail_one(connection, message.answered, &fault);
     } else if (message.kind == RPC_REQUEST) {
         if (!serve_request(connection, &message, &fault))
             refuse(connection, message.id, &fault);

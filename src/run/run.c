@@ -78,15 +78,18 @@ void run_abort(struct connection *connection, enum rpc_code code, const char *fo
     finish_with_verdict(connection);
 }
 
+static bool is_within_memory(const struct run *run)
+{
+    return run->usage.max_rss_kb <= run_limit(run, LIMIT_MEMORY_MB) * 1024;
+}
+
 /* Each of these two sets the verdict and says false if a limit has been passed. */
 static bool check_memory(struct run *run)
 {
-    uint64_t limit = run_limit(run, LIMIT_MEMORY_MB);
-    return run->usage.max_rss_kb <= limit * 1024 ||
-           rpc_fail(&run->verdict, RPC_MEMORY_LIMIT,
-                    "memory limit: the program used more than %" PRIu64
-                    " MiB; raise memory_mb (--memory-mb)",
-                    limit);
+    return is_within_memory(run) || rpc_fail(&run->verdict, RPC_MEMORY_LIMIT,
+                                             "memory limit: the program used more than %" PRIu64
+                                             " MiB; raise memory_mb (--memory-mb)",
+                                             run_limit(run, LIMIT_MEMORY_MB));
 }
 
 static bool check_time(struct run *run)
@@ -251,8 +254,7 @@ static void check_limits(struct connection *connection)
 static bool grace_is_abused(struct connection *connection)
 {
     struct run *run = connection->run;
-    return run->verdict.code == RPC_TIMEOUT &&
-           (!measure(connection) || run->usage.max_rss_kb > run_limit(run, LIMIT_MEMORY_MB) * 1024);
+    return run->verdict.code == RPC_TIMEOUT && (!measure(connection) || !is_within_memory(run));
 }
 
 void connection_on_tick(struct connection *connection)

@@ -83,6 +83,7 @@ uint64_t run_update_clock(struct connection *connection);
 void calls_open(struct connection *connection, struct span inner_id, struct span tool,
                 struct span args);
 void calls_answer(struct connection *connection, const struct rpc_message *answer);
+void calls_fail_one(struct connection *connection, struct span id, const struct rpc_fault *fault);
 void calls_fail_all(struct connection *connection, const struct rpc_fault *fault);
 void calls_abandon(struct connection *connection);
 

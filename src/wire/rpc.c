@@ -56,14 +56,17 @@ static const char *find_envelope_fault(const struct span values[ENVELOPE_FIELDS]
     return NULL;
 }
 
-static struct rpc_message classify(const struct span values[ENVELOPE_FIELDS])
+static void classify(const struct span values[ENVELOPE_FIELDS], struct rpc_message *message)
 {
-    if (values[RESULT].size > 0)
-        return (struct rpc_message){RPC_RESULT, values[ID], SPAN_EMPTY, values[RESULT]};
-    if (values[ERROR].size > 0)
-        return (struct rpc_message){RPC_ERROR, values[ID], SPAN_EMPTY, values[ERROR]};
-    enum rpc_kind kind = values[ID].size > 0 ? RPC_REQUEST : RPC_NOTIFICATION;
-    return (struct rpc_message){kind, values[ID], values[METHOD], values[PARAMS]};
+    message->id = values[ID];
+    message->method = values[METHOD];
+    if (values[METHOD].size > 0) {
+        message->kind = values[ID].size > 0 ? RPC_REQUEST : RPC_NOTIFICATION;
+        message->body = values[PARAMS];
+    } else {
+        message->kind = values[RESULT].size > 0 ? RPC_RESULT : RPC_ERROR;
+        message->body = values[message->kind == RPC_RESULT ? RESULT : ERROR];
+    }
 }
 
 bool rpc_decode(struct span bytes, struct rpc_message *message, struct rpc_fault *fault)
@@ -73,8 +76,10 @@ bool rpc_decode(struct span bytes, struct rpc_message *message, struct rpc_fault
     bool malformed = verdict.fault == FIELDS_MALFORMED;
 
     /* A response's id is one of ours. Echoed, it could pass for a run's terminal response. */
-    *message = (struct rpc_message){RPC_ERROR, RPC_NULL_ID, SPAN_EMPTY, SPAN_EMPTY};
-    if (!malformed && values[METHOD].size > 0 && values[ID].size > 0 && id_fits(values[ID]))
+    *message = (struct rpc_message){RPC_ERROR, RPC_NULL_ID, SPAN_EMPTY, SPAN_EMPTY, SPAN_EMPTY};
+    if (values[METHOD].size == 0)
+        message->answered = values[ID];
+    else if (!malformed && values[ID].size > 0 && id_fits(values[ID]))
         message->id = values[ID];
 
     if (verdict.fault > FIELDS_UNKNOWN) {
@@ -85,7 +90,7 @@ bool rpc_decode(struct span bytes, struct rpc_message *message, struct rpc_fault
     const char *reason = find_envelope_fault(values);
     if (reason)
         return rpc_fail(fault, RPC_INVALID_REQUEST, "message: %s", reason);
-    *message = classify(values);
+    classify(values, message);
     return true;
 }
 

@@ -50,7 +50,8 @@ enum rpc_kind {
 
 struct rpc_message {
     enum rpc_kind kind;
-    struct span id; /* after a failure: the id to answer with */
+    struct span id;       /* after a failure: the id to answer with */
+    struct span answered; /* after a failure: the id of what was meant as a response, or empty */
     struct span method;
     struct span body; /* params (empty if absent), result or error */
 };

@@ -79,13 +79,25 @@ def test_the_longest_list_of_tools_is_accepted(peer):
     assert peer.result("t4095()", lambda tool, args: tool, tools=tools)["value"] == "t4095"
 
 
-def test_a_call_outlives_a_malformed_answer(peer):
+@pytest.mark.parametrize(
+    ("members", "code"),
+    [(b',"result":NaN', -32700), (b',"error":"text"', -32600), (b"", -32600)],
+)
+def test_a_malformed_answer_fails_its_call(peer, members, code):
+    run = peer.start("call_tool({'tool': 't', 'args': {}})['error']['code']")
+    peer.send(b'{"id":%d%s}' % (peer.receive()["id"], members))
+    assert peer.finish(None)["error"]["code"] == code
+    assert peer.finish(run)["result"]["value"] == code
+
+
+def test_a_call_outlives_other_mistakes(peer):
     run = peer.start("call_tool('t')")
     call = peer.receive()["id"]
-    peer.send({"id": call, "error": "not an object"})
-    assert peer.finish(None)["error"]["code"] == -32600
-    peer.send({"id": call, "result": "second try"})
-    assert peer.finish(run)["result"]["value"] == "second try"
+    for mistake in (b"{", b'{"id":%d,"method":"execute","params":NaN}' % call):
+        peer.send(mistake)
+        assert peer.finish(None)["error"]["code"] == -32700
+    peer.send({"id": call, "result": "answer"})
+    assert peer.finish(run)["result"]["value"] == "answer"
 
 
 @pytest.mark.parametrize(
@@ -94,9 +106,9 @@ def test_a_call_outlives_a_malformed_answer(peer):
         ("os._exit(3)", {}, -32001, "status 3"),
         ("os.abort()", {}, -32001, "executor"),
         ("os.close(3); time.sleep(99)", {}, -32001, "hung up"),
-        ("while True: pass", {"timeout_ms": 400}, -32002, "--timeout-ms"),
-        ("time.sleep(99)", {"timeout_ms": 400}, -32002, "--timeout-ms"),
-        ("call_tool('t')", {"deadline_ms": 400}, -32002, "--deadline-ms"),
+        ("while True: pass", {"timeout_ms": 1000}, -32002, "--timeout-ms"),
+        ("time.sleep(99)", {"timeout_ms": 1000}, -32002, "--timeout-ms"),
+        ("call_tool('t')", {"deadline_ms": 1000}, -32002, "--deadline-ms"),
         ("held = b'x' * (99 << 20); time.sleep(99)", {"memory_mb": 64}, -32004, "--memory-mb"),
         ("os.write(3, b'not a frame'); time.sleep(99)", {}, -32005, "protocol"),
         ("os.chroot('.')", {}, -32006, "glovebox policy"),
