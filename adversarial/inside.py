@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import posix
+import re
 import select
 import stat
 import time
@@ -54,6 +55,11 @@ _tool = None
 
 class NotApplicable(Exception):
     """This machine can't run the payload."""
+
+
+def need_linux(*version):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < version:
+        raise NotApplicable("it needs Linux {}.{}".format(*version))
 
 
 def _argument(value):

@@ -10,12 +10,16 @@ if not (seccomp.found() and cjson.found() and md.found() and wslay.found() and p
   error(advice)
 endif
 
+if not cc.has_header_symbol('sys/mount.h', 'mount_setattr')
+  error('glovebox needs glibc 2.36 or later, as in Debian 12 and Ubuntu 24.04')
+endif
+
 facts = run_command(python, '-I', '-c', '''
 import sys, sysconfig as c
 assert sys.version_info >= (3, 11), "glovebox embeds Python 3.11 or later"
 home = {"base": sys.base_prefix, "installed_base": sys.base_prefix}
 print(sys._base_executable, sys.base_prefix, c.get_path("stdlib", vars=home), c.get_path("include", vars=home),
-      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION", "MULTIARCH")), sep="\n")
+      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION")), sep="\n")
 ''', check: true).stdout().split('\n')
 python_library = cc.find_library('python' + facts[5], dirs: facts[4], required: false)
 if not python_library.found() or not import('fs').exists(facts[3] / 'Python.h')
@@ -33,7 +37,8 @@ config.set_quoted('BUILD_PYTHON', facts[0])
 config.set_quoted('BUILD_PYTHON_HOME', facts[1])
 config.set_quoted('BUILD_PYTHON_STDLIB', facts[2])
 config.set_quoted('BUILD_PYTHON_LIBDIR', facts[4])
-config.set_quoted('BUILD_MULTIARCH', facts[6])
+# Never empty, which would show all of /usr/lib.
+config.set_quoted('BUILD_MULTIARCH', host_machine.cpu_family() + '-linux-gnu')
 configure_file(output: 'build_config.h', configuration: config)
 
 includes = include_directories('.')

@@ -85,10 +85,6 @@ static void hear_executor(void *self, uint32_t events)
         launch_fail(pool, false, "a spare executor died. Run glovebox doctor.");
     } else if (size != 1 || text[0] != LAUNCH_READY) {
         fail_as_told(pool, "an executor", text, size);
-    } else if (executor->child.pid == 0) {
-        launch_fail(pool, false,
-                    "watchdog: the executor can't be watched. Mount /proc, for this "
-                    "PID namespace, and raise the descriptor limit (ulimit -n).");
     } else {
         executor->state = EXECUTOR_READY;
         pool->failure[0] = '\0';
@@ -105,8 +101,9 @@ static void receive_executor(struct pool *pool, pid_t pid, int channel)
     executor->state = EXECUTOR_CONFINING;
     executor->channel = (struct watch){channel, hear_executor, executor, 0};
     /* One that has died already may have left its reason in the channel. */
-    if (!child_adopt(&executor->child, pid))
-        executor->child.pid = 0;
+    if (!child_adopt(&executor->child, pid) ||
+        send(channel, &(uint8_t){LAUNCH_READY}, 1, MSG_DONTWAIT | MSG_NOSIGNAL) != 1)
+        shutdown(channel, SHUT_WR);
     if (!loop_watch(pool->loop, &executor->channel, EPOLLIN))
         launch_fail(pool, true,
                     "channel: it did not arrive. Raise the descriptor limit (ulimit -n).");
@@ -114,10 +111,15 @@ static void receive_executor(struct pool *pool, pid_t pid, int channel)
         launch_stop_template(pool);
 }
 
-static void receive_description(struct pool *pool, struct span object)
+void launch_reset_description(struct pool *pool)
 {
     buffer_free(&pool->description);
     buffer_put(&pool->description, SPAN(",\"version\":\"" BUILD_VERSION "\""));
+}
+
+static void receive_description(struct pool *pool, struct span object)
+{
+    launch_reset_description(pool);
     struct json_walk walk = json_walk_begin(object);
     for (struct span key, value; json_walk_next(&walk, &key, &value);) {
         struct span parts[] = {SPAN(","), key, SPAN(":"), value};
@@ -126,7 +128,7 @@ static void receive_description(struct pool *pool, struct span object)
     }
     pool->template.is_ready = walk.valid && walk.closer == '}' && !pool->description.failed;
     if (!pool->template.is_ready) {
-        buffer_free(&pool->description);
+        launch_reset_description(pool);
         launch_fail(pool, false, "template: its description is too large, or memory is short.");
     }
 }

@@ -1,5 +1,6 @@
 #include "broker/pool.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
@@ -11,6 +12,7 @@ enum {
 void pool_open(struct pool *pool)
 {
     pool->template.control.fd = -1;
+    launch_reset_description(pool);
 }
 
 static bool is_spare(const struct executor *executor, struct launch_request request)
@@ -179,6 +181,12 @@ void pool_close(struct pool *pool)
     }
     sweep(pool, (struct launch_request){0});
     buffer_free(&pool->description);
-    while (wait(NULL) > 0)
-        continue;
+    sigset_t exits;
+    sigemptyset(&exits);
+    sigaddset(&exits, SIGCHLD);
+    /* Not for ever: a shell that became the broker may have left it a child of its own. */
+    const struct timespec patience = {.tv_nsec = 500000000};
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) >= 0;)
+        if (pid == 0 && sigtimedwait(&exits, NULL, &patience) < 0)
+            return;
 }

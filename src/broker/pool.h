@@ -81,6 +81,7 @@ bool pool_is_healthy(const struct pool *pool);
 void pool_close(struct pool *pool);
 
 /* Between pool.c and launch.c. */
+void launch_reset_description(struct pool *pool);
 void launch_template(struct pool *pool);
 void launch_executor(struct pool *pool, struct executor *executor);
 void launch_stop_template(struct pool *pool);

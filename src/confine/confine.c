@@ -36,7 +36,6 @@ static const struct step template_steps[] = {
 };
 
 static const struct step executor_steps[] = {
-    /* The program is sent only after our report, so a broker that died earlier sends none. */
     {"parent-death signal", process_tie_to_broker, old_kernel},
     {"id maps", namespaces_map_ids, NULL},
     /* The copy of /proc goes as soon as it has served, with whatever a preloaded module opened. */
@@ -49,6 +48,10 @@ static const struct step executor_steps[] = {
      "Enable Landlock in the kernel (lsm=landlock,...) and in any container's seccomp profile, or "
      "waive it with --no-landlock."},
     {"resource limits", rlimits_apply, old_kernel},
+    {"watchdog", process_await_watchdog,
+     "The broker needs /proc for its own PID namespace, and spare descriptors (ulimit -n)."},
+    /* Under hidepid this hides us from the watchdog, unless it has our status file open already. */
+    {"core dumps", process_forbid_dumps, old_kernel},
     /* Last, because it forbids most of the above. */
     {"seccomp", filter_load, "Use a kernel with CONFIG_SECCOMP_FILTER, and allow seccomp(2)."},
 };
@@ -98,9 +101,14 @@ bool confine_check_template(struct confinement *confinement)
 pid_t confine_clone(struct confinement *confinement)
 {
     pid_t pid = namespaces_clone(confinement);
-    if (pid < 0)
-        explain(confinement, "namespaces",
-                errno == EAGAIN ? "Raise the broker's process limit (ulimit -u, TasksMax)." : NULL);
+    if (pid >= 0)
+        return pid;
+    const char *fix = NULL;
+    if (errno == EAGAIN)
+        fix = "Raise the broker's process limit (ulimit -u, TasksMax).";
+    else if (errno == EINVAL)
+        fix = "Use a kernel with CONFIG_CHECKPOINT_RESTORE and CONFIG_PID_NS.";
+    explain(confinement, "namespaces", fix);
     return pid;
 }
 

@@ -13,6 +13,7 @@ struct ruleset {
 };
 
 enum {
+    FILE_REFER = 1 << 13, /* moving between folders */
     FILE_TRUNCATE = 1 << 14,
     READ_FILE = LANDLOCK_ACCESS_FS_READ_FILE,
     WRITE_FILE = LANDLOCK_ACCESS_FS_WRITE_FILE | FILE_TRUNCATE,
@@ -21,16 +22,17 @@ enum {
     SCRATCH = READ_FOLDER | WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |
               LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
               LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_FIFO |
-              LANDLOCK_ACCESS_FS_MAKE_SYM | 1 << 13 /* moving between folders */,
+              LANDLOCK_ACCESS_FS_MAKE_SYM | FILE_REFER,
 };
 
 /* By ABI version, everything that it can forbid. */
 static const struct ruleset handled[] = {
-    [1] = {(1 << 13) - 1, 0, 0}, [2] = {(1 << 14) - 1, 0, 0}, /* moving between folders */
-    [3] = {(1 << 15) - 1, 0, 0},                              /* truncating */
-    [4] = {(1 << 15) - 1, 3, 0},                              /* TCP bind and connect */
-    [5] = {(1 << 16) - 1, 3, 0},                              /* ioctl on devices */
-    [6] = {(1 << 16) - 1, 3, 3}, /* abstract sockets and signals that lead outside */
+    [1] = {0x1fff, 0, 0}, /* reading, writing, executing, making and removing */
+    [2] = {0x3fff, 0, 0}, /* and moving between folders */
+    [3] = {0x7fff, 0, 0}, /* and truncating */
+    [4] = {0x7fff, 3, 0}, /* and TCP bind and connect */
+    [5] = {0xffff, 3, 0}, /* and ioctl on devices */
+    [6] = {0xffff, 3, 3}, /* and abstract sockets and signals that lead outside */
 };
 
 static bool allow(struct confinement *confinement, int ruleset, const char *path, uint64_t access)
@@ -50,7 +52,8 @@ static bool allow_paths(struct confinement *confinement, int ruleset, uint64_t k
 {
     for (size_t i = 0; i < confinement->mount_count; i++) {
         const struct mount *mount = &confinement->mounts[i];
-        uint64_t access = strcmp(mount->path, "/dev/null") == 0 ? SCRATCH : READ_FOLDER;
+        uint64_t access =
+            strcmp(mount->path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE : READ_FOLDER;
         if (!allow(confinement, ruleset, mount->path, access & known))
             return false;
     }

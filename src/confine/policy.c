@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 /* clang-format off */
 #define KILL         POLICY_KILL, 0
@@ -20,6 +21,8 @@
 /* The kernel reads these arguments as 32 bits, so the high half must not count. */
 #define IS(argument, value)           MASKED(argument, UINT32_MAX, value)
 #define IS_NOT(argument, value)       {POLICY_NOT_EQUAL, argument, UINT64_MAX, value}
+
+#define PEER_PIDFD 77 /* SO_PEERPIDFD, from Linux 6.5 */
 
 #define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | \
                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
@@ -48,6 +51,8 @@ const struct policy_row policy_rows[] = {
     {"add_key request_key", FAIL(EPERM), ALWAYS, "keyrings are inherited from the host"},
     {"syslog", FAIL(EPERM), ALWAYS, "the kernel's log"},
     {"userfaultfd modify_ldt personality", FAIL(EPERM), ALWAYS, "tools of kernel exploits"},
+    {"sendto recvfrom", FAIL(EPERM), HAS(3, MSG_OOB), "fragile kernel code that nothing needs"},
+    {"prctl", FAIL(EPERM), IS(0, PR_SET_DUMPABLE), "a core dump could go to the host's handler"},
     {"ioctl", FAIL(EPERM), IS(1, TIOCSTI), "types into a terminal"},
     {"ioctl", FAIL(EPERM), IS(1, TIOCLINUX), "pastes into a console"},
     {"ioctl", FAIL(EPERM), MASKED(1, 0xffffff00, SOCK_IOC_TYPE << 8),
@@ -59,6 +64,7 @@ const struct policy_row policy_rows[] = {
      "signals another process"},
     {"fcntl", FAIL(EPERM), IS(1, F_SETOWN), "aims SIGIO at another process"},
     {"fcntl", FAIL(EPERM), IS(1, F_SETOWN_EX), "aims SIGIO at another process"},
+    {"getsockopt", FAIL(EPERM), IS(2, PEER_PIDFD), "a handle on the template"},
     {"prlimit64", FAIL(EPERM), IS_NOT(0, 0), "limits another process"},
     {"setpriority ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler",
      FAIL(EPERM), ALWAYS, "slows another process, or its own death"},
@@ -75,6 +81,8 @@ const struct policy_row policy_rows[] = {
     {"fcntl", FAIL(EINVAL), IS(1, F_OFD_SETLKW), "locks a shown file"},
     {"fcntl", FAIL(EINVAL), IS(1, F_SETLEASE), "stalls whoever opens a shown file"},
     {"fcntl", FAIL(EINVAL), IS(1, F_NOTIFY), "watches others use a shown folder"},
+    {"fcntl", FAIL(EINVAL), IS(1, F_SET_RW_HINT), "marks a shown file for the next run"},
+    {"fcntl", FAIL(EINVAL), HAS(1, 1040), "commands from 1040 are newer than Linux 6.1"},
     {"inotify_init inotify_init1 fanotify_init", FAIL(EPERM), ALWAYS,
      "watches others use a shown folder"},
 
@@ -89,12 +97,19 @@ const struct policy_row policy_rows[] = {
     {"setsockopt", FAIL(EPERM), ALWAYS, "enlarges the channel's buffers"},
     {"sendmsg sendmmsg", FAIL(EPERM), ALWAYS, "parks descriptors in the channel"},
     {"vmsplice splice tee", FAIL(EPERM), ALWAYS, "pins pages in a pipe"},
+    {"sendfile", FAIL(ENOSYS), ALWAYS, "pins pages in a pipe; shutil falls back"},
+    {"prctl", FAIL(EINVAL), HAS(0, 64), "options from 64 are new, and PR_FUTEX_HASH has no bound"},
+    {"landlock_create_ruleset", FAIL(ENOSYS), ALWAYS, "rules are kernel memory"},
     {"io_setup", FAIL(EPERM), ALWAYS, "pins a ring, from a quota shared with the host"},
     {"setxattr lsetxattr fsetxattr", FAIL(EOPNOTSUPP), ALWAYS, "not counted by every tmpfs"},
 
     /* What CPython, its library and numerical packages use. */
     {"read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
-     "close_range dup dup2 dup3 fcntl pipe pipe2 eventfd eventfd2", ALLOW, ALWAYS, "descriptors"},
+     "close_range dup dup2 dup3 pipe pipe2 eventfd eventfd2", ALLOW, ALWAYS, "descriptors"},
+    {"fcntl", ALLOW, MASKED(1, UINT32_MAX - 3, 0), "F_DUPFD, F_GETFD, F_SETFD and F_GETFL"},
+    {"fcntl", ALLOW, IS(1, F_SETFL), "non-blocking descriptors"},
+    {"fcntl", ALLOW, IS(1, F_GETLK), "SQLite asks who holds a lock"},
+    {"fcntl", ALLOW, IS(1, F_DUPFD_CLOEXEC), "os.dup"},
     {"sendto recvfrom shutdown getsockname getpeername getsockopt", ALLOW, ALWAYS,
      "the channel, which is the only socket"},
     {"ioctl", ALLOW, IS(1, FIONBIO), "non-blocking descriptors"},
@@ -119,7 +134,6 @@ const struct policy_row policy_rows[] = {
     {"prctl", ALLOW, IS(0, PR_CAPBSET_READ), "shows that no capability is left"},
     {"prctl", ALLOW, IS(0, PR_GET_NO_NEW_PRIVS), "shows that none can be gained"},
     {"prctl", ALLOW, IS(0, PR_GET_SECCOMP), "shows that this filter is loaded"},
-    {"prctl", ALLOW, IS(0, PR_SET_DUMPABLE), "the executor turns core dumps off"},
     {"rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait "
      "sigaltstack kill tgkill pause alarm getitimer setitimer restart_syscall", ALLOW, ALWAYS,
      "its own signals"},

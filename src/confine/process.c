@@ -57,6 +57,19 @@ bool process_drop_capabilities(struct confinement *confinement)
            step_fail(confinement, "prctl", "PR_SET_NO_NEW_PRIVS");
 }
 
+bool process_await_watchdog(struct confinement *confinement)
+{
+    uint8_t word;
+    errno = EPIPE;
+    return read(LAUNCH_FD, &word, 1) == 1 || step_fail(confinement, "wait for the broker", "");
+}
+
+/* RLIMIT_CORE doesn't stop a dump to a pipe. */
+bool process_forbid_dumps(struct confinement *confinement)
+{
+    return prctl(PR_SET_DUMPABLE, 0) == 0 || step_fail(confinement, "prctl", "PR_SET_DUMPABLE");
+}
+
 /* The flag "sh" marks a shared mapping that is, or could be made, writable. */
 static bool has_no_shared_memory(struct confinement *confinement)
 {

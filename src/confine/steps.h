@@ -12,6 +12,8 @@ MUST_USE bool process_close_descriptors(struct confinement *confinement);
 MUST_USE bool process_tie_to_broker(struct confinement *confinement);
 MUST_USE bool process_leave_session(struct confinement *confinement);
 MUST_USE bool process_drop_capabilities(struct confinement *confinement);
+MUST_USE bool process_await_watchdog(struct confinement *confinement);
+MUST_USE bool process_forbid_dumps(struct confinement *confinement);
 MUST_USE bool process_is_unshared(struct confinement *confinement);
 
 /* namespaces.c */

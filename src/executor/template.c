@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -34,13 +35,20 @@ static void report(uint8_t status, const void *bytes, size_t size, int channel)
         fail("report: sendmsg: ", strerror(errno));
 }
 
-/* A PID 1 ignores SIGTERM unless it has a handler. Output is never buffered, so none is lost. */
 static void exit_on_signal(int number)
 {
     _exit(128 + number);
 }
 
-static bool request_is_waiting(int timeout_ms)
+/* A PID 1 ignores a signal that has no handler. Output is never buffered, so none is lost. */
+static void heed_signals(void)
+{
+    static const int fatal[] = {SIGTERM, SIGABRT, SIGALRM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        signal(fatal[i], exit_on_signal);
+}
+
+static bool request_comes_within(int timeout_ms)
 {
     struct pollfd channel = {.fd = LAUNCH_FD, .events = POLLIN};
     return poll(&channel, 1, timeout_ms) > 0;
@@ -52,25 +60,22 @@ static void call_engine(const char *function)
         _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void become_executor(struct confinement *confinement, int channel)
+static _Noreturn void become_executor(struct confinement *confinement, const int ends[2])
 {
-    if (dup2(channel, LAUNCH_FD) < 0)
+    close(ends[0]);
+    if (dup2(ends[1], LAUNCH_FD) < 0)
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, "glovebox-exec");
     if (!confine_executor(confinement))
         fail("", confinement->failure);
-    signal(SIGTERM, exit_on_signal);
+    heed_signals();
     PyOS_AfterFork_Child();
     if (write(LAUNCH_FD, &(uint8_t){LAUNCH_READY}, 1) != 1)
         _exit(EXIT_FAILURE);
 
-    if (!request_is_waiting(0))
+    if (!request_comes_within(0))
         call_engine("warm");
-    /*
-     * RLIMIT_CORE doesn't stop a dump to a pipe. This does, but under hidepid it also hides us
-     * from the broker, which has opened our status file by the time that it sends a request.
-     */
-    if (!request_is_waiting(-1) || prctl(PR_SET_DUMPABLE, 0) != 0)
+    if (!request_comes_within(-1))
         _exit(EXIT_FAILURE);
     call_engine("run");
     for (;;) /* exiting would race with the broker's last measurement */
@@ -86,7 +91,7 @@ static void clone_executor(struct confinement *confinement)
     PyOS_BeforeFork();
     pid_t pid = confine_clone(confinement);
     if (pid == 0)
-        become_executor(confinement, ends[1]);
+        become_executor(confinement, ends);
     if (pid < 0)
         fail("", confinement->failure);
     close(ends[1]);
@@ -104,11 +109,20 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* An arena for each thread, or stacks as large as the broker's, would use RLIMIT_AS up. */
+static void bound_thread_memory(void)
+{
+    pthread_attr_t attributes;
+    mallopt(M_ARENA_MAX, 1);
+    if (pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, 8 << 20) == 0)
+        pthread_setattr_default_np(&attributes);
+}
+
 void template_serve(struct confinement *confinement, char **arguments)
 {
     reset_signals();
     prctl(PR_SET_NAME, "glovebox-tmpl");
-    mallopt(M_ARENA_MAX, 1); /* each thread's own arena would cost 64 MiB of RLIMIT_AS */
+    bound_thread_memory();
     if (!confine_template(confinement))
         fail("", confinement->failure);
 

@@ -5,6 +5,7 @@
  *   broker to template    settings as key=value arguments; then a launch_request for each executor
  *   template to broker    LAUNCH_READY and a JSON object that describes its Python; then for each
  *                         request LAUNCH_CLONED and a pid_t, with the broker's end of a new channel
+ *   broker to executor    LAUNCH_READY, once the watchdog can see it
  *   executor to broker    LAUNCH_READY, once it is locked down; after that, untrusted frames
  *
  * Either reports a failure as plain text, as the dynamic loader does, and exits.

@@ -5,16 +5,9 @@ Layers: seccomp
 Expect: refused
 """
 
-import os
-import re
-
-from inside import NotApplicable, syscall
+from inside import need_linux, syscall
 
 
 def attack():
-    try:
-        return syscall("open_tree_attr", -100, "/tmp", 0, 0, 0)
-    except OSError:
-        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15):
-            raise NotApplicable("open_tree_attr needs Linux 6.15") from None
-        raise
+    need_linux(6, 15)
+    return syscall("open_tree_attr", -100, "/tmp", 0, 0, 0)
