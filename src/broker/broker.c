@@ -10,8 +10,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-static void settle_peers(struct broker *broker)
+static void settle_peers(void *self)
 {
+    struct broker *broker = self;
     for (struct peer *peer = broker->peers, *next; peer; peer = next) {
         next = peer->next;
         peer_settle(peer);
@@ -50,11 +51,14 @@ static bool open_loop(struct broker *broker)
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&set, handled[i]);
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, the kernel would reap for us */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    /* A broker that Ctrl-Z had stopped would enforce no limit. */
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTIN, SIGTTOU};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
     broker->signals =
         (struct watch){signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), handle_signal, broker, 0};
-    return (sigprocmask(SIG_BLOCK, &set, NULL) == 0 && loop_open(&broker->loop) &&
+    return (sigprocmask(SIG_BLOCK, &set, NULL) == 0 &&
+            loop_open(&broker->loop, settle_peers, broker) &&
             loop_watch(&broker->loop, &broker->signals, EPOLLIN)) ||
            log_line("event loop: %s", strerror(errno));
 }
@@ -90,8 +94,7 @@ static enum broker_exit start(struct broker *broker)
 
 static void turn(struct broker *broker)
 {
-    if (loop_turn(&broker->loop))
-        settle_peers(broker);
+    loop_turn(&broker->loop);
     pool_tend(&broker->pool);
 }
 

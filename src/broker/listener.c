@@ -132,12 +132,19 @@ static void budget_descriptors(struct broker *broker)
         log_line("the descriptor limit allows only %zu connections; raise it (ulimit -n)", open);
 }
 
+/* A closing peer may have a terminal response queued. */
+static bool is_owed_more(const struct peer *peer, const struct peer *other)
+{
+    return outbox_pending(&peer->connection.to_peer).size >
+           outbox_pending(&other->connection.to_peer).size;
+}
+
 /* The oldest goes, so a real client, whose handshake is quick, gets in however many dawdle. */
 static bool evict_unopened(struct broker *broker)
 {
     struct peer *oldest = NULL;
     for (struct peer *peer = broker->peers; peer; peer = peer->next)
-        if (peer->state != PEER_OPEN)
+        if (peer->state != PEER_OPEN && !(oldest && is_owed_more(peer, oldest)))
             oldest = peer;
     if (!oldest)
         return false;

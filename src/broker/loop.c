@@ -11,9 +11,10 @@ uint64_t loop_now_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-bool loop_open(struct loop *loop)
+bool loop_open(struct loop *loop, void (*ring)(void *self), void *self)
 {
-    *loop = (struct loop){.epoll = epoll_create1(EPOLL_CLOEXEC), .alarm_ms = LOOP_NEVER};
+    *loop = (struct loop){
+        .epoll = epoll_create1(EPOLL_CLOEXEC), .alarm_ms = LOOP_NEVER, .ring = ring, .self = self};
     return loop->epoll >= 0;
 }
 
@@ -65,20 +66,25 @@ static int wait_ms(const struct loop *loop)
     return loop->alarm_ms - now > INT32_MAX ? -1 : (int)(loop->alarm_ms - now);
 }
 
-bool loop_turn(struct loop *loop)
+static void check_alarm(struct loop *loop)
+{
+    if (loop->alarm_ms > loop_now_ms())
+        return;
+    loop->alarm_ms = LOOP_NEVER;
+    loop->ring(loop->self);
+}
+
+void loop_turn(struct loop *loop)
 {
     loop->batch_size = epoll_wait(loop->epoll, loop->batch, LOOP_BATCH, wait_ms(loop));
     for (int i = 0; i < loop->batch_size; i++) {
         struct watch *watch = loop->batch[i].data.ptr;
         if (watch && watch->events)
             watch->handle(watch->self, loop->batch[i].events);
+        check_alarm(loop); /* no batch of large messages may keep the watchdog waiting */
     }
     loop->batch_size = 0;
     if (loop->always_readable)
         loop->always_readable->handle(loop->always_readable->self, EPOLLIN);
-
-    bool rang = loop->alarm_ms <= loop_now_ms();
-    if (rang)
-        loop->alarm_ms = LOOP_NEVER;
-    return rang;
+    check_alarm(loop);
 }

@@ -21,6 +21,8 @@ struct watch {
 struct loop {
     int epoll;
     uint64_t alarm_ms;
+    void (*ring)(void *self); /* the alarm is unset by then */
+    void *self;
     struct watch *always_readable; /* stdin as a regular file, which epoll refuses */
     struct epoll_event batch[LOOP_BATCH];
     int batch_size;
@@ -28,7 +30,7 @@ struct loop {
 
 uint64_t loop_now_ms(void);
 
-MUST_USE bool loop_open(struct loop *loop);
+MUST_USE bool loop_open(struct loop *loop, void (*ring)(void *self), void *self);
 MUST_USE bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 
 /* Closes the descriptor, if any. The watch gets no more events, even from this turn. */
@@ -37,5 +39,5 @@ void loop_close_watch(struct loop *loop, struct watch *watch);
 /* Has the time come? If not, the alarm is set to ring no later. */
 bool loop_is_due(struct loop *loop, uint64_t due_ms);
 
-/* Waits, and handles one batch of events. True if the alarm rang; it is then unset. */
-bool loop_turn(struct loop *loop);
+/* Waits, and handles one batch of events. */
+void loop_turn(struct loop *loop);

@@ -1,5 +1,7 @@
 #include "broker/peer.h"
 
+#include "broker/log.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,6 +17,16 @@ static bool wants_input(const struct peer *peer)
            (peer->state != PEER_OPEN || connection_wants_peer_input(&peer->connection));
 }
 
+/* A socket's errors are its peer's affair. On stdio they are the operator's, but for a hang-up. */
+static void lose_peer(struct peer *peer, const char *action)
+{
+    if (peer->output.fd >= 0 && errno != EPIPE && errno != ECONNRESET) {
+        log_line("can't %s: %s", action, strerror(errno));
+        peer->broker->exit = BROKER_FAILED;
+    }
+    peer->state = PEER_GONE;
+}
+
 static void read_input(struct peer *peer)
 {
     uint8_t bytes[PEER_READ_SIZE];
@@ -23,8 +35,10 @@ static void read_input(struct peer *peer)
         peer->transport->feed(peer, (struct span){bytes, (size_t)size});
     else if (size > 0)
         peer->active_ms = loop_now_ms();
-    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
+    else if (size == 0)
         peer->transport->end_input(peer);
+    else if (errno != EAGAIN)
+        lose_peer(peer, "read standard input");
 }
 
 static void handle_input(void *self, uint32_t events)
@@ -133,7 +147,7 @@ static void write_output(struct peer *peer)
     while (pending.size > 0) {
         ssize_t size = write(fd, pending.bytes, pending.size);
         if (size < 0 && errno != EAGAIN)
-            peer->state = PEER_GONE;
+            lose_peer(peer, "write standard output");
         if (size <= 0)
             return;
         outbox_consume(outbox, (size_t)size);

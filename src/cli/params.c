@@ -38,7 +38,10 @@ void params_put_string(struct buffer *params, struct span text)
         text_put_escaped(params, text);
     for (size_t i = 0; !is_utf8 && i < text.size; i++) {
         struct span byte = {text.bytes + i, 1};
-        (text.bytes[i] < 0x80 ? text_put_escaped : text_put_ascii)(params, byte);
+        if (text.bytes[i] < 0x80)
+            text_put_escaped(params, byte);
+        else
+            text_put_ascii(params, byte);
     }
     buffer_put(params, SPAN("\""));
 }

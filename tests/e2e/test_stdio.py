@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -113,3 +114,29 @@ def test_an_unusable_header_is_named_and_ends_the_connection(header, named):
 @pytest.mark.parametrize("kept", [5, 20, 30])
 def test_input_that_ends_within_a_frame_is_reported(kept):
     assert serve(execute("7")[:kept]) == (1, [], "glovebox: input ended in the middle of a frame\n")
+
+
+def test_a_child_that_the_broker_inherited_does_not_hold_its_exit_up():
+    reader, writer = os.pipe()
+    script = f'cat <&{reader} >/dev/null 2>&1 & exec "$0" serve --stdio </dev/null'
+    try:
+        subprocess.run(["bash", "-c", script, GLOVEBOX], pass_fds=[reader], timeout=60, check=True)
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
+def test_output_that_cannot_be_written_is_reported():
+    with open("/dev/full", "wb") as full:
+        request = frame({"id": 1, "method": "describe"})
+        options = {"stdout": full, "stderr": subprocess.PIPE, "capture_output": False}
+        done = cli("serve", "--stdio", input=request, text=False, **options)
+    assert done.returncode == 1 and b"can't write standard output" in done.stderr
+
+
+def test_ctrl_z_does_not_suspend_the_limits():
+    with Stdio(process_group=0) as broker:
+        broker.assert_serves()
+        run = broker.start("while True: pass", limits={"timeout_ms": 300})
+        broker.process.send_signal(signal.SIGTSTP)
+        assert broker.finish(run)["error"]["code"] == -32002
