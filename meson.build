@@ -25,7 +25,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 subdir('src')
 executable('glovebox', link_whole: broker_objects, dependencies: core, install: true)
 executable('glovebox-executor', link_whole: executor_objects, dependencies: [seccomp, libpython],
-           install: true)
+           pie: not get_option('static_python'), install: true)
 
 if get_option('client')
   subdir('client')

@@ -19,7 +19,7 @@ import sys, sysconfig as c
 assert sys.version_info >= (3, 11), "glovebox embeds Python 3.11 or later"
 home = {"base": sys.base_prefix, "installed_base": sys.base_prefix}
 print(sys._base_executable, sys.base_prefix, c.get_path("stdlib", vars=home), c.get_path("include", vars=home),
-      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION")), sep="\n")
+      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION", "LIBPL", "MODLIBS", "LIBS", "LIBM")), sep="\n")
 ''', check: true).stdout().split('\n')
 python_library = cc.find_library('python' + facts[5], dirs: facts[4], required: false)
 if not python_library.found() or not import('fs').exists(facts[3] / 'Python.h')
@@ -30,6 +30,15 @@ libpython = declare_dependency(
   compile_args: ['-isystem', facts[3]],
   link_args: facts[1] == '/usr' ? [] : ['-Wl,-rpath,' + facts[4]],
 )
+if get_option('static_python')
+  # Debian optimises only this build by profile, and it is not position-independent.
+  libpython = declare_dependency(
+    compile_args: ['-isystem', facts[3]],
+    link_args: ['-no-pie', '-Wl,--export-dynamic',
+                '-Wl,--whole-archive,@0@/libpython@1@.a,--no-whole-archive'.format(facts[6], facts[5]),
+                ' '.join(facts[7], facts[8], facts[9]).split()],
+  )
+endif
 
 config = configuration_data()
 config.set_quoted('BUILD_VERSION', meson.project_version())

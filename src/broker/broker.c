@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -119,9 +120,10 @@ static void serve(struct broker *broker)
 
 enum broker_exit broker_serve(const struct config *config)
 {
-    /* Fixed thresholds: a large message's memory goes back, and a small run's is reused. */
-    mallopt(M_MMAP_THRESHOLD, 2 << 20);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    /* Room for a message or two is reused rather than faulted in anew. More goes back. */
+    int reused = (int)MIN(2 * config->limits.of[LIMIT_MESSAGE_BYTES] + (1 << 20), 32 << 20);
+    mallopt(M_MMAP_THRESHOLD, reused);
+    mallopt(M_TRIM_THRESHOLD, 2 * reused);
 
     struct broker broker = {.config = config, .listener.socket.fd = -1, .stop_ms = LOOP_NEVER};
     broker.exit = start(&broker);
