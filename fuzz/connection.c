@@ -155,13 +155,13 @@ static void exit_executor(struct world *world, struct cursor line)
 
 static void wait_ms(struct world *world, struct cursor line)
 {
-    referee_pass_time(&world->referee, take_number(&line));
+    referee_pass_time(&world->referee, take_number(&line), false);
 }
 
 static void tick(struct world *world, struct cursor line)
 {
     struct referee *referee = &world->referee;
-    wait_ms(world, line);
+    referee_pass_time(referee, take_number(&line), true);
     if (world->is_hidden)
         referee->event.cause = RPC_CRASHED;
     if (!referee->run.is_ready && referee->now_ms - referee->run.acquired_ms >= 90000)
@@ -174,7 +174,7 @@ static void tick(struct world *world, struct cursor line)
 static void end_input(struct world *world, struct cursor line)
 {
     (void)line;
-    if (world->referee.run.outstanding > 0 && !world->referee.run.is_signalled)
+    if (world->referee.run.outstanding > 0)
         referee_expect_end(&world->referee, RPC_CANCELLED);
     connection_on_end_of_input(&world->connection);
 }

@@ -15,17 +15,8 @@ enum header {
     HEADER_UNDECIDED, /* the input ends within a line, whose fault may or may not show yet */
 };
 
-static bool is_blank(uint8_t byte)
-{
-    return byte == ' ' || byte == '\t';
-}
-
 static bool read_length(struct span text, uint64_t *length)
 {
-    while (text.size > 0 && is_blank(text.bytes[0]))
-        text = span_from(text, 1);
-    while (text.size > 0 && is_blank(text.bytes[text.size - 1]))
-        text.size--;
     for (size_t i = 0; i < text.size; i++) {
         *length = *length * 10 + (uint64_t)(text.bytes[i] - '0');
         if (!isdigit(text.bytes[i]) || *length >= UINT64_C(1000000000000000000))
@@ -38,16 +29,13 @@ static bool read_field(struct span line, bool *has_length, uint64_t *length)
 {
     struct cursor cursor = cursor_over(line);
     struct span name = cursor_take_until(&cursor, ':');
-    if (name.size == 0 || !cursor_accept(&cursor, ':') || memchr(line.bytes, '\r', line.size))
+    if (!span_is_token(name) || !cursor_accept(&cursor, ':') || memchr(line.bytes, '\r', line.size))
         return false;
-    for (size_t i = 0; i < name.size; i++)
-        if (!isalnum(name.bytes[i]) && !memchr("!#$%&'*+-.^_`|~", name.bytes[i], 15))
-            return false;
     if (!span_is_named(name, "content-length"))
         return true;
     bool is_first = !*has_length;
     *has_length = true;
-    return is_first && read_length(span_from(line, cursor.at), length);
+    return is_first && read_length(span_trim(span_from(line, cursor.at)), length);
 }
 
 static enum header read_header(struct cursor *stream, uint64_t *length)

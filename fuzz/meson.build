@@ -2,8 +2,8 @@
 fuzz_support = static_library(
   'fuzz-support',
   'replay.c', 'support/cjson.c', 'support/fuzz.c', 'support/heap.c', 'support/world.c',
-  'support/wslay.c', 'model/ending.c', 'model/message.c', 'model/referee.c', 'model/request.c',
-  'model/value.c',
+  'support/wslay.c', 'model/ending.c', 'model/handshake.c', 'model/message.c', 'model/referee.c',
+  'model/request.c', 'model/value.c',
   dependencies: core,
   build_by_default: false,
 )

@@ -84,6 +84,7 @@ void fuzz_one(struct cursor input)
     if (!rpc_decode(bytes, &message, &fault)) {
         REQUIRE(fault.code == expected.fault && fault.code != RPC_OK);
         REQUIRE(span_equals(message.id, expected.id ? expected.id->raw : SPAN("null")));
+        REQUIRE(span_equals(message.answered, message_answered_id(bytes)));
         check_refusal(message.id, &fault);
         return;
     }

@@ -5,6 +5,7 @@
  */
 #include "wire/websocket.h"
 
+#include "model/handshake.h"
 #include "model/message.h"
 #include "support/heap.h"
 #include "support/wslay.h"
@@ -115,30 +116,12 @@ static void echo(void *receiver, struct span message)
         tape_put_record(&session->echoed, message);
 }
 
-/* The value of the first header that has this name and its colon. `bytes` is NULL if none has. */
-static struct span find_header(struct span head, const char *name)
-{
-    size_t size = strlen(name);
-    for (struct cursor lines = cursor_over(head); take_line(&lines), cursor_left(&lines) > size;) {
-        struct cursor line = lines;
-        if (span_is_named(cursor_take(&line, size), name))
-            return cursor_take_until(&line, '\r');
-    }
-    return (struct span){0};
-}
-
-static bool holds(struct span text, struct span part)
-{
-    return text.size > 0 && memmem(text.bytes, text.size, part.bytes, part.size);
-}
-
 static void check_upgrade(const struct session *session, struct span answer)
 {
     struct span head = {session->request->head, session->request->size};
     struct span key = session->request->key;
-    REQUIRE(holds(head, SPAN("GET ")) && !find_header(head, "origin:").bytes);
-    REQUIRE(!find_header(head, "transfer-encoding:").bytes);
     REQUIRE(key.size == 24 && span_lies_in(key, head));
+    REQUIRE(head.size == session->head_size && span_ends(head, SPAN("\r\n\r\n")));
     REQUIRE(span_begins(answer, SPAN("HTTP/1.1 101 ")) && span_ends(answer, SPAN("\r\n\r\n")));
 
     uint8_t digest[SHA1_DIGEST_LENGTH];
@@ -148,7 +131,7 @@ static void check_upgrade(const struct session *session, struct span answer)
     SHA1Update(&hash, (const uint8_t *)"258EAFA5-E914-47DA-95CA-C5AB0DC85B11", 36);
     SHA1Final(digest, &hash);
     struct buffer proof = {.bytes = scratch_take(32), .capacity = 32};
-    REQUIRE(base64_put_decoded(&proof, span_from(find_header(answer, "sec-websocket-accept:"), 1)));
+    REQUIRE(base64_put_decoded(&proof, handshake_header(answer, "sec-websocket-accept")));
     REQUIRE(span_equals(buffer_span(&proof), (struct span){digest, sizeof digest}));
 }
 
@@ -156,7 +139,7 @@ static void check_refusal(enum http_verdict verdict, struct span answer)
 {
     REQUIRE(span_begins(answer, SPAN("HTTP/1.1 ")));
     REQUIRE(span_begins(span_from(answer, 9), span_of_string(http_status(verdict))));
-    struct cursor length = cursor_over(span_from(find_header(answer, "content-length:"), 1));
+    struct cursor length = cursor_over(handshake_header(answer, "content-length"));
     struct span head = span_slice(answer, 0, answer.size - take_number(&length));
     REQUIRE(span_ends(head, SPAN("\r\n\r\n")));
 }
@@ -275,16 +258,6 @@ static void serve(struct session *session, struct chunker chunker)
     (void)heap_peak();
 }
 
-/* The head ends at its first empty line, and gets no further without the token. */
-static void check_head(const struct session *session, struct span head)
-{
-    if (session->verdict != HTTP_UPGRADE || head.size == 0)
-        return;
-    REQUIRE(head.size <= HTTP_MAX_REQUEST_BYTES && span_ends(head, SPAN("\r\n\r\n")));
-    REQUIRE(!holds(span_slice(head, 0, head.size - 1), SPAN("\r\n\r\n")));
-    REQUIRE(!session->token.required || holds(head, SPAN("secret")));
-}
-
 void fuzz_one(struct cursor input)
 {
     wslay_use_wrapped_heap();
@@ -297,11 +270,15 @@ void fuzz_one(struct cursor input)
     if (take_number(&settings) > 0)
         whole.verdict = HTTP_UPGRADE;
     struct session cut = whole;
+    enum http_verdict expected = whole.verdict;
+    if (expected == HTTP_INCOMPLETE)
+        expected = handshake_predict(span_from((struct span){input.bytes, input.size}, input.at),
+                                     whole.token.required);
 
     serve(&whole, (struct chunker){.input = input});
     heap_fail(spared, failing);
     serve(&cut, (struct chunker){.input = input, .most = chunk_size});
     REQUIRE(cut.verdict == whole.verdict && cut.head_size == whole.head_size);
     REQUIRE(cut.close == whole.close || whole.is_undecided || heap_failures() > 0);
-    check_head(&whole, cursor_take(&input, whole.head_size));
+    REQUIRE(whole.verdict == expected);
 }

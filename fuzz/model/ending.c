@@ -28,6 +28,12 @@ static bool is_over_time(const struct referee *referee, uint64_t spent_ms)
            referee->now_ms - run->ready_ms >= run->limits.of[LIMIT_DEADLINE_MS];
 }
 
+static bool is_grace_over(const struct referee *referee)
+{
+    const struct judged_run *run = &referee->run;
+    return referee->now_ms - run->signalled_ms >= (run->verdict == RPC_TIMEOUT ? TERM_MS : EXIT_MS);
+}
+
 void referee_signal(struct referee *referee, bool kill)
 {
     struct judged_run *run = &referee->run;
@@ -40,7 +46,7 @@ void referee_signal(struct referee *referee, bool kill)
         else
             run->verdict = is_over_memory(run) ? RPC_MEMORY_LIMIT : RPC_TIMEOUT;
         REQUIRE(kill == (run->verdict != RPC_TIMEOUT));
-        REQUIRE(kill || is_over_time(referee, referee->now_ms - run->ready_ms));
+        REQUIRE(kill || is_over_time(referee, run->most_spent_ms));
     }
     run->is_killed |= kill;
 }
@@ -58,10 +64,9 @@ void referee_check_timers(const struct referee *referee, const struct usage *usa
             (is_visible && !is_over_memory(run) && run->usage.max_rss_kb == usage->max_rss_kb &&
              run->usage.cpu_ms == usage->cpu_ms));
     if (run->is_signalled)
-        REQUIRE(referee->now_ms - run->signalled_ms <
-                (run->verdict == RPC_TIMEOUT ? TERM_MS : EXIT_MS));
+        REQUIRE(!is_grace_over(referee));
     else
-        REQUIRE(!is_over_time(referee, run->idle_ms));
+        REQUIRE(!is_over_time(referee, run->least_spent_ms));
 }
 
 /* Is the text `printed`, but for `dropped` bytes in one place, where the mark stands? */
@@ -177,7 +182,8 @@ static bool is_justified(const struct referee *referee, enum rpc_code code)
         referee->event.cause == RPC_FORBIDDEN_CALL)
         return code == RPC_FORBIDDEN_CALL;
     if (run->is_signalled)
-        return code == run->verdict;
+        return code == run->verdict && (referee->event.must_end || is_grace_over(referee) ||
+                                        heap_failures() > run->earlier_failures);
     if (code == RPC_OK || code == RPC_MEMORY_LIMIT)
         return has_claim && is_over_memory(run) == (code == RPC_MEMORY_LIMIT);
     if (code == referee->event.cause)
@@ -217,6 +223,8 @@ void referee_record_end(struct referee *referee, const struct end_record *record
     struct judged_run *run = &referee->run;
     REQUIRE(run->is_open && run->is_released && !run->is_recorded);
     REQUIRE(record->usage.tool_calls <= run->limits.of[LIMIT_TOOL_CALLS]);
+    /* Each call is recorded, but for one that ends the run because input has ended. */
+    REQUIRE(record->usage.tool_calls - run->recorded <= referee->connection->input_ended);
     run->is_recorded = true;
     run->recorded_code = record->code;
 }

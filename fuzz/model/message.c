@@ -45,6 +45,14 @@ struct message message_read(struct span bytes)
     return (struct message){.fault = RPC_INVALID_REQUEST, .id = method && is_short(id) ? id : NULL};
 }
 
+struct span message_answered_id(struct span bytes)
+{
+    const struct value *root = value_parse_leading_members(bytes), *id, *method;
+    pick(root, "id", TYPE(NULL) | TYPE(NUMBER) | TYPE(STRING), &id);
+    pick(root, "method", TYPE(STRING), &method);
+    return method ? SPAN_EMPTY : value_raw(id);
+}
+
 enum rpc_code message_code(const struct message *message)
 {
     if (message->kind == RPC_RESULT)

@@ -13,6 +13,9 @@ struct message {
 
 struct message message_read(struct span bytes);
 
+/* Of a faulty message: its id, if it was meant as a response. Otherwise empty. */
+struct span message_answered_id(struct span bytes);
+
 /* The code of an error that the broker worded, or RPC_OK for a result. */
 enum rpc_code message_code(const struct message *message);
 

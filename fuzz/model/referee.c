@@ -42,6 +42,13 @@ static bool is_cancel(const struct referee *referee, const struct message *messa
            request_has_id(referee->run.request.id, id);
 }
 
+static void expect_answer(struct judged_run *run, struct span id, const struct message *answer)
+{
+    for (struct judged_call *call = run->calls; call && is_running(run); call = call->next)
+        if (call->state == CALL_FORWARDED && span_equals(call->outer_id, id))
+            call->answer = answer;
+}
+
 void referee_expect_message(struct referee *referee, struct span bytes)
 {
     struct message *message = &referee->event.message;
@@ -49,16 +56,12 @@ void referee_expect_message(struct referee *referee, struct span bytes)
         return;
     *message = message_read(keep(bytes));
     referee->event.owes_reply = message->fault != RPC_OK || message->kind == RPC_REQUEST;
-    if (referee->event.owes_reply)
-        return;
-    if (message->kind == RPC_NOTIFICATION) {
-        if (is_cancel(referee, message))
-            referee_expect_end(referee, RPC_CANCELLED);
-    } else if (is_running(&referee->run)) {
-        for (struct judged_call *call = referee->run.calls; call; call = call->next)
-            if (call->state == CALL_FORWARDED && span_equals(call->outer_id, message->id->raw))
-                call->answer = message;
-    }
+    if (message->fault != RPC_OK)
+        expect_answer(&referee->run, message_answered_id(bytes), message);
+    else if (message->kind == RPC_RESULT || message->kind == RPC_ERROR)
+        expect_answer(&referee->run, message->id->raw, message);
+    else if (message->kind == RPC_NOTIFICATION && is_cancel(referee, message))
+        referee_expect_end(referee, RPC_CANCELLED);
 }
 
 void referee_expect_loss(struct referee *referee, enum rpc_code code)
@@ -130,11 +133,17 @@ void referee_expect_bytes(struct referee *referee, struct span bytes)
     referee->event.must_end = run->is_finished;
 }
 
-void referee_pass_time(struct referee *referee, uint64_t ms)
+/* A tool's time is free, unless the executor leaves its answers unread. Ticks sample that. */
+void referee_pass_time(struct referee *referee, uint64_t ms, bool until_tick)
 {
+    struct judged_run *run = &referee->run;
+    bool is_backlogged =
+        run->read_inward > 2 * referee->connection->limits->of[LIMIT_MESSAGE_BYTES];
     referee->now_ms += ms;
-    if (is_running(&referee->run) && referee->run.outstanding == 0)
-        referee->run.idle_ms += ms;
+    if (is_running(run) && (run->outstanding == 0 || is_backlogged)) {
+        run->most_spent_ms += ms;
+        run->least_spent_ms += run->outstanding == 0 || until_tick ? ms : 0;
+    }
 }
 
 static struct judged_call *next_asked(const struct judged_run *run, bool is_allowed)
@@ -252,6 +261,8 @@ static void check_answer(struct referee *referee, const struct message *message)
         REQUIRE(message_code(message) == RPC_UNKNOWN_METHOD);
     else if (!call->answer)
         REQUIRE(message_code(message) == referee->event.lost);
+    else if (call->answer->fault != RPC_OK)
+        REQUIRE(message_code(message) == call->answer->fault);
     else if (call->answer->body->raw.size > run->limits.of[LIMIT_MESSAGE_BYTES])
         REQUIRE(message_code(message) == RPC_TOO_LARGE);
     else

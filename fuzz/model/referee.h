@@ -38,7 +38,7 @@ struct judged_run {
     bool is_open; /* acquired, and not yet answered */
     bool is_ready, has_program, is_signalled, is_killed, is_released, is_recorded;
     uint64_t acquired_ms, ready_ms, signalled_ms;
-    uint64_t idle_ms; /* with no call outstanding */
+    uint64_t least_spent_ms, most_spent_ms; /* of the timeout */
     struct usage usage;
     size_t earlier_failures; /* of allocations */
 
@@ -79,7 +79,7 @@ void referee_expect_message(struct referee *referee, struct span bytes);
 void referee_expect_loss(struct referee *referee, enum rpc_code code);
 void referee_expect_bytes(struct referee *referee, struct span bytes);
 void referee_expect_end(struct referee *referee, enum rpc_code code);
-void referee_pass_time(struct referee *referee, uint64_t ms);
+void referee_pass_time(struct referee *referee, uint64_t ms, bool until_tick);
 
 /* After every event. */
 void referee_settle(struct referee *referee);

@@ -73,10 +73,11 @@ static bool parse_number(struct parser *parser)
 {
     static const char digits[] = "0123456789";
     eat(parser, "-");
-    bool begins_with_zero = span_begins(parser->rest, SPAN("0"));
-    size_t whole = eat_all(parser, digits);
-    if (whole == 0 || (begins_with_zero && whole > 1))
+    int first = eat(parser, digits);
+    if (first == 0)
         return false;
+    if (first != '0')
+        eat_all(parser, digits);
     if (eat(parser, ".") && eat_all(parser, digits) == 0)
         return false;
     if (!eat(parser, "eE"))
@@ -225,6 +226,17 @@ const struct value *value_parse(struct span document)
     struct parser parser = {document, tape_new(document.size)};
     const struct value *value = parse_value(&parser, 0);
     return parser.rest.size == 0 ? value : NULL;
+}
+
+const struct value *value_parse_leading_members(struct span document)
+{
+    struct parser parser = {document, tape_new(document.size)};
+    struct value *object = scratch_take(sizeof *object);
+    *object = (struct value){.type = VALUE_OBJECT};
+    eat_all(&parser, " \t\r\n");
+    if (eat(&parser, "{"))
+        parse_container(&parser, object, 1);
+    return object;
 }
 
 const struct value *value_member(const struct value *object, const char *name)

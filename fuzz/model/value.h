@@ -27,6 +27,9 @@ struct value {
 /* NULL unless the document is RFC 8259 in UTF-8, nested at most 256 deep. */
 const struct value *value_parse(struct span document);
 
+/* An object of the members that are complete before a document's first fault. */
+const struct value *value_parse_leading_members(struct span document);
+
 /* These accept NULL, which stands for an absent value. */
 const struct value *value_member(const struct value *object, const char *name);
 const struct value *value_member_unless_null(const struct value *object, const char *name);

@@ -2,6 +2,7 @@
 
 #include "support/heap.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -133,4 +134,21 @@ bool span_is_printable(struct span text)
 bool span_is_named(struct span text, const char *word)
 {
     return text.size == strlen(word) && strncasecmp((const char *)text.bytes, word, text.size) == 0;
+}
+
+bool span_is_token(struct span text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (!isalnum(text.bytes[i]) && !memchr("!#$%&'*+-.^_`|~", text.bytes[i], 15))
+            return false;
+    return text.size > 0;
+}
+
+struct span span_trim(struct span text)
+{
+    while (text.size > 0 && isblank(text.bytes[0]))
+        text = span_from(text, 1);
+    while (text.size > 0 && isblank(text.bytes[text.size - 1]))
+        text.size--;
+    return text;
 }

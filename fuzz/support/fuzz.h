@@ -62,3 +62,9 @@ bool span_is_printable(struct span text);
 
 /* Compares with a lower-case word, ignoring case. */
 bool span_is_named(struct span text, const char *word);
+
+/* Could this be a header's name? */
+bool span_is_token(struct span text);
+
+/* Without the spaces and tabs at its ends. */
+struct span span_trim(struct span text);
