@@ -144,7 +144,7 @@ def test_a_peer_that_stops_reading_stalls_its_run_in_bounded_memory(tmp_path):
 import asyncio
 await asyncio.gather(*(call_tool_async("t", text="x" * 500_000) for _ in range(64)))
 """
-    params = {"code": code, "limits": {"deadline_ms": 1500}}
+    params = {"code": code, "limits": {"deadline_ms": 3000}}
     log = tmp_path / "audit"
     with Process(["serve", "--stdio", "--audit-log", log], bufsize=0) as broker:
         broker.process.stdin.write(frame({"id": "run", "method": "execute", "params": params}))
