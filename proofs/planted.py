@@ -24,15 +24,17 @@ class Bug(NamedTuple):
 
 
 class Tree:
-    """The copy. A check that can't be built or started ends the script: it has caught nothing."""
+    """The copy, and its build."""
 
     def __init__(self, folder: Path) -> None:
         self.root = shutil.copytree(ROOT, folder / "tree", symlinks=True, ignore=UNCOPIED)
         self.build = folder / "build"
+        self.has_bug = False
         options = ["-Dtests=true", "-Dbroker_sanitizers=true", "--buildtype=debug"]
         self.fails(["meson", "setup", str(self.build), *options])
 
     def fails(self, command: list[str], evidence: str | None = None) -> bool:
+        """A failure is a catch only while a bug is planted, and only with evidence of a finding."""
         done = subprocess.run(
             command,
             cwd=self.root,
@@ -42,8 +44,8 @@ class Tree:
             text=True,
             errors="replace",
         )
-        if done.returncode != 0 and (evidence is None or evidence not in done.stdout):
-            sys.exit(f"{done.stdout}\nplanted: {' '.join(command)} could not run")
+        if done.returncode != 0 and not (self.has_bug and evidence and evidence in done.stdout):
+            sys.exit(f"{done.stdout}\nplanted: {' '.join(command)} failed, but not by a catch")
         return done.returncode != 0
 
     def catchers(self, proofs: list[str]) -> list[str]:
@@ -51,7 +53,7 @@ class Tree:
         self.fails(["ninja", "-C", str(self.build), "meson-test-prereq"])
         for name, selection in TESTS.items():
             command = ["meson", "test", "-C", str(self.build), "--no-rebuild", *selection]
-            if self.fails(command, evidence="\nFail: "):
+            if self.fails(command, evidence=" FAIL "):
                 caught.append(name)
         return caught
 
@@ -59,7 +61,9 @@ class Tree:
         path = self.root / bug.file
         source = path.read_text()
         path.write_text(source.replace(bug.old, bug.new))
+        self.has_bug = True
         caught = self.catchers([bug.proof])
+        self.has_bug = False
         path.write_text(source)
         return caught
 
@@ -80,8 +84,7 @@ def main() -> int:
     missed = []
     with tempfile.TemporaryDirectory(prefix="glovebox-planted-") as folder:
         tree = Tree(Path(folder))
-        if broken := tree.catchers(sorted({bug.proof for bug in bugs})):
-            sys.exit(f"planted: failing with no bug planted: {', '.join(broken)}")
+        tree.catchers(sorted({bug.proof for bug in bugs}))  # with no bug, all must pass
         print("| Bug | Proof | Unit tests | Corpus |\n|---|---|---|---|", flush=True)
         for bug in bugs:
             caught = tree.try_bug(bug)

@@ -54,37 +54,48 @@ static int execute(const struct event *event)
     return step.was_refused ? RPC_BUSY : GOES_ON;
 }
 
-/* The payload names the id, so that whoever gets it can tell which call it was meant for. */
-static int answer_with(const char *member, int age, int size)
+static bool is_in_flight(uint64_t id)
 {
-    int64_t id = (int64_t)step.world->highest_id - age;
+    for (size_t call = 0; call < run()->calls_made; call++)
+        if (run()->is_owed[call] && run()->outer_ids[call] == id)
+            return run()->stage == RUNNING;
+    return false;
+}
+
+/* The payload names the id, so that whoever gets it can tell which call it was meant for. */
+static int answer_with(const struct event *event, int size, unsigned replies)
+{
+    uint64_t id = step.world->highest_id - (uint64_t)event->number;
     char body[32];
     char message[MESSAGE_BYTES + 1];
-    snprintf(body, sizeof body, "\"for\":%" PRId64 "}", id);
-    snprintf(message, sizeof message, "{\"id\":%" PRId64 ",\"%s\":{%*s}", id, member, size, body);
+    snprintf(body, sizeof body, "\"for\":%" PRIu64 "}", id);
+    snprintf(message, sizeof message, "{\"id\":%" PRIu64 ",%s%*s}", id, event->text, size, body);
 
-    bool is_live = run()->stage == RUNNING && id > 0;
-    size_t call = 0;
-    while (call < COUNT_OF(run()->outer_ids) && run()->outer_ids[call] != (uint64_t)id)
-        call++;
-    step.may_send_fault = is_live && size > 0 && run()->is_strict;
-    if (tell(message, 0, GOES_ON) == CANNOT_HAPPEN)
+    unsigned left = calls_outstanding(run()) - is_in_flight(id);
+    if (tell(message, replies, GOES_ON) == CANNOT_HAPPEN)
         return CANNOT_HAPPEN;
     watch_queues();
-    require(!is_live || call == COUNT_OF(run()->outer_ids) || !run()->is_owed[call],
-            "an answer to a call in flight is delivered");
+    require(run()->stage != RUNNING || (calls_outstanding(run()) == left && !is_in_flight(id)),
+            "an answer settles its call, and no other");
     return GOES_ON;
 }
 
 static int answer(const struct event *event)
 {
-    return answer_with(event->text, event->number, 0);
+    return answer_with(event, 0, 0);
 }
 
 /* Too large for a strict run. Two of them, left unread, stop the orchestrator from being read. */
 static int answer_at_length(const struct event *event)
 {
-    return answer_with(event->text, event->number, MESSAGE_BYTES - 40);
+    step.may_send_fault = run()->is_strict;
+    return answer_with(event, MESSAGE_BYTES - 40, 0);
+}
+
+static int answer_badly(const struct event *event)
+{
+    step.may_send_fault = true;
+    return answer_with(event, 0, 1);
 }
 
 static int lose_message(const struct event *event)
@@ -318,6 +329,9 @@ static int tick(const struct event *event)
 
 /* clang-format off */
 #define QUOTE(...) #__VA_ARGS__
+#define RESULT "\"result\":{"
+#define ERROR "\"error\":{"
+#define NOT_JSON "\"result\":{NaN,"
 #define COMPLETED QUOTE({"id":1,"result":{"status":"completed"}})
 _Static_assert(MAX_CALLS == 2, "the strict run's limit, and the ages of the answers, follow it");
 
@@ -334,12 +348,14 @@ const struct event events[] = {
     {"cancel", notify, QUOTE({"method":"cancel","params":{"id":"run"}}), RPC_CANCELLED},
     {"cancel another id", notify, QUOTE({"method":"cancel","params":{"id":2}}), GOES_ON},
     {"answer id 0", notify, QUOTE({"id":0,"result":{"for":0}}), GOES_ON},
-    {"answer the next id", answer, "result", -1},
-    {"answer the newest id", answer, "result", 0},
-    {"answer the id before", answer, "error", 1},
-    {"answer the id before that", answer, "result", 2},
-    {"answer the newest id at length", answer_at_length, "error", 0},
-    {"answer the id before at length", answer_at_length, "result", 1},
+    {"answer the next id", answer, RESULT, -1},
+    {"answer the newest id", answer, RESULT, 0},
+    {"answer the id before", answer, ERROR, 1},
+    {"answer the id before that", answer, RESULT, 2},
+    {"answer the newest id at length", answer_at_length, ERROR, 0},
+    {"answer the id before at length", answer_at_length, RESULT, 1},
+    {"answer the newest id badly", answer_badly, NOT_JSON, 0},
+    {"answer the id before badly", answer_badly, NOT_JSON, 1},
     {"an oversized message", lose_message, NULL, RPC_TOO_LARGE},
     {"no memory for a message", lose_message, NULL, RPC_INTERNAL_ERROR},
     {"a bad frame header", break_header, NULL, 0},
