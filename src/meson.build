@@ -19,7 +19,7 @@ import sys, sysconfig as c
 assert sys.version_info >= (3, 11), "glovebox embeds Python 3.11 or later"
 home = {"base": sys.base_prefix, "installed_base": sys.base_prefix}
 print(sys._base_executable, sys.base_prefix, c.get_path("stdlib", vars=home), c.get_path("include", vars=home),
-      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION", "LIBPL", "MODLIBS", "LIBS", "LIBM")), sep="\n")
+      *(c.get_config_var(name) for name in ("LIBDIR", "LDVERSION", "LIBPL")), sep="\n")
 ''', check: true).stdout().split('\n')
 python_library = cc.find_library('python' + facts[5], dirs: facts[4], required: false)
 if not python_library.found() or not import('fs').exists(facts[3] / 'Python.h')
@@ -36,7 +36,7 @@ if get_option('static_python')
     compile_args: ['-isystem', facts[3]],
     link_args: ['-no-pie', '-Wl,--export-dynamic',
                 '-Wl,--whole-archive,@0@/libpython@1@.a,--no-whole-archive'.format(facts[6], facts[5]),
-                ' '.join(facts[7], facts[8], facts[9]).split()],
+                '-lexpat', '-lz', '-lm'],
   )
 endif
 
@@ -102,5 +102,5 @@ executor_objects = static_library(
     command: [python, '-I', '@INPUT@', meson.current_source_dir() / 'executor/engine', '@OUTPUT@',
               '@DEPFILE@'],
   ),
-  dependencies: [seccomp, libpython],
+  dependencies: [seccomp, libpython.partial_dependency(compile_args: true)],
 )
