@@ -14,6 +14,7 @@ from . import codec, files, language, program, template
 from .channel import channel
 
 _WARM_UP = b'{"id":1,"params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
+_REHEARSALS = 10
 
 
 def prepare(arguments: list[str]) -> str:
@@ -27,6 +28,10 @@ def prepare(arguments: list[str]) -> str:
         template.preload(preloads)
     rules = _rules(arguments)
     rules.enforce()
+    if _values(arguments, "common"):
+        # Caches that are full, and bytecode that has specialised, cost a clone no page copies.
+        for _ in range(_REHEARSALS):
+            warm()
     description = {
         "python_version": sys.version.split()[0],
         "packages": rules.packages,
