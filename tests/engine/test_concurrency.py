@@ -124,12 +124,14 @@ def test_a_signal_handler_may_raise_at_any_moment(start_box):
         def interrupt(*_):
             raise TimeoutError
         signal.signal(signal.SIGALRM, interrupt)
+        def work(n):
+            while True:
+                print("line")
+                assert echo(n=n, text="x" * (n % 201 == 0) * 400_000)["n"] == n
         for n in range(3000):
             try:
                 signal.setitimer(signal.ITIMER_REAL, (n % 100 + 1) * 2e-6)
-                while True:
-                    print("line")
-                    assert echo(n=n, text="x" * (n % 201 == 0) * 400_000)["n"] == n
+                work(n)
             except TimeoutError:
                 pass
         answers = []
@@ -139,7 +141,7 @@ def test_a_signal_handler_may_raise_at_any_moment(start_box):
         answers[0]
     """
     result = start_box("--max-tool-calls", "1000000").run(code, tools=ECHO)
-    assert result.get("value") == {"last": True}, result
+    assert result.get("value") == {"last": True}, result.get("error")
     assert set(result["stdout"].splitlines()) == {"line"}
 
 
