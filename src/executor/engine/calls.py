@@ -3,7 +3,7 @@
 import _thread
 
 from . import codec
-from .channel import Waiter, channel, frame
+from .channel import Waiter, channel, frame, holding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,8 +42,8 @@ def start(tool: str, args: object, on_answer: "Callable[[Any], None]") -> int:
 
 def abandon(call_id: int) -> None:
     """Drop a call that is still queued. One that was sent keeps its place until it is answered."""
-    with _lock:
-        _queued.pop(call_id, None)
+    if call_id in _queued:
+        holding(_lock, _queued.pop, call_id, None, wait=True)
 
 
 def _encode(call_id: int, tool: str, args: object) -> bytes:
@@ -61,17 +61,19 @@ def _encode(call_id: int, tool: str, args: object) -> bytes:
 
 
 def _send_queued() -> None:
-    while _queued:
-        with _lock:
-            if len(_unanswered) >= MAX_UNANSWERED:
-                return
-            call_id = next(iter(_queued), 0)
-            if call_id in _queued:
-                # No function is called here, so no signal handler can part these steps.
-                request, _unanswered[call_id] = _queued[call_id]
-                del _queued[call_id]
-                channel.outgoing += (request,)
+    while _queued and holding(_lock, _admit_next, wait=True):
         channel.flush()
+
+
+def _admit_next() -> bool:
+    call_id = next(iter(_queued), 0)
+    if len(_unanswered) >= MAX_UNANSWERED or call_id not in _queued:
+        return False
+    # No function is called here, so no signal handler can part these steps.
+    request, _unanswered[call_id] = _queued[call_id]
+    del _queued[call_id]
+    channel.outgoing += (request,)
+    return True
 
 
 def _route(message: "Any") -> None:

@@ -31,6 +31,20 @@ def frame(body: bytes) -> bytes:
     return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
+def holding(lock: "Any", action: "Callable[..., Any]", *arguments: object, wait: bool) -> "Any":
+    """Return the action's result, or False if another thread has the lock and `wait` is false.
+
+    In Python 3.14 a signal handler that raises on entry to a `with` leaves the lock held.
+    """
+    taken: list[bool] = []
+    try:
+        taken.extend(map(lock.acquire, (wait,)))
+        return taken[0] and action(*arguments)
+    finally:
+        if True in taken:
+            lock.release()
+
+
 class Waiter:
     """A thread's place to sleep until its message comes, or its turn to read."""
 
@@ -95,14 +109,14 @@ class Channel:
 
     def flush(self) -> None:
         """Return once `outgoing` is written, unless this call interrupted a write."""
-        while not self._try_to_write():
+        while not holding(self._write_lock, self._try_to_write, wait=True):
             if select((BROKER_FD,), (BROKER_FD,), ())[0]:
                 self.receive()
 
     def receive(self) -> None:
         """Deliver what has arrived, unless another thread is doing so."""
-        if self._take_turn(self._read):
-            self._pass_turn()
+        holding(self._read_turn, self._read, wait=False)
+        self._pass_turn()
 
     def wait(self, waiter: Waiter) -> None:
         """Return once `on_message` has delivered to the waiter."""
@@ -121,16 +135,15 @@ class Channel:
 
     def _try_to_write(self) -> bool:
         """Return False if the socket is full."""
-        with self._write_lock:
-            if self._writing:
-                return True  # The interrupted loop will come to the new frame.
-            try:
-                self._writing = True
-                self._write_outgoing()
-            except BlockingIOError:
-                return False
-            finally:
-                self._writing = False
+        if self._writing:
+            return True  # The interrupted loop will come to the new frame.
+        try:
+            self._writing = True
+            self._write_outgoing()
+        except BlockingIOError:
+            return False
+        finally:
+            self._writing = False
         return True
 
     def _write_outgoing(self) -> None:
@@ -141,31 +154,21 @@ class Channel:
             if written[-1] == len(rest):
                 del outgoing[0], written[:]
 
-    def _take_turn(self, read: "Callable[..., None]", *arguments: object) -> bool:
-        """Call `read`, or return False if it is another thread's turn."""
-        taken: list[bool] = []
-        try:
-            taken.extend(map(self._read_turn.acquire, (False,)))
-            if taken[0]:
-                read(*arguments)
-        finally:
-            if True in taken:
-                self._read_turn.release()
-        return taken[0]
-
     def _pass_turn(self) -> None:
         for waiter in self._waiters[:1]:
             waiter.ring()
 
     def _read_or_sleep(self, waiter: Waiter) -> None:
-        while waiter.message is None and not self._take_turn(self._read_until_delivered, waiter):
-            waiter.bell.acquire(True, _PATIENCE_SECONDS)
+        while waiter.message is None:
+            holding(self._read_turn, self._read_until_delivered, waiter, wait=False)
+            if waiter.message is None:
+                waiter.bell.acquire(True, _PATIENCE_SECONDS)
 
     def _read_until_delivered(self, waiter: Waiter) -> None:
         while waiter.message is None:
             select((BROKER_FD,), (), (), _PATIENCE_SECONDS)
             if self.outgoing:  # Left by a writer that an exception took away.
-                self._try_to_write()
+                holding(self._write_lock, self._try_to_write, wait=True)
             self._read()
 
     def _read(self) -> None:
