@@ -170,7 +170,9 @@ def take_inventory(pid: int) -> dict[str, int]:
     names = {child: Path(f"/proc/{child}/comm").read_text().strip() for child in children}
     templates = [child for child in children if names[child] == "glovebox-tmpl"]
     descriptors = len(os.listdir(f"/proc/{pid}/fd"))
+    statuses = [Path(f"/proc/{each}/status").read_text() for each in [str(pid), *children]]
     return {
+        "processes awake": sum("\nState:\tS" not in status for status in statuses),
         "surplus processes": max(0, len(children) - MOST_CHILDREN),
         "broker descriptors": descriptors - DESCRIPTORS_PER_CHILD * len(children),
         "template descriptors": sum(len(os.listdir(f"/proc/{t}/fd")) for t in templates),
@@ -181,16 +183,16 @@ def take_inventory(pid: int) -> dict[str, int]:
     }
 
 
-def settled_inventory(pid: int, wanted: dict[str, int] | None = None) -> dict[str, int]:
-    """Waits for the wanted one, or else for one that stays the same for a second."""
+def settled_inventory(pid: int) -> dict[str, int]:
+    """In the middle of a clone the counts are off, so all must have been asleep for a second."""
     seen: list[dict[str, int]] = []
-    for _ in range(300):
+    for _ in range(10 * PATIENCE):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             seen.append(take_inventory(pid))
-        if seen[-1:] == [wanted] or (not wanted and seen[-10:] == seen[-1:] * 10 and seen):
-            break
+            if seen[-10:] == [seen[-1] | {"processes awake": 0}] * 10:
+                return seen[-1]
         time.sleep(0.1)
-    return seen[-1]
+    raise Broken(f"the idle broker never came to rest: {seen[-1:]}")
 
 
 def check_memory(load: Load) -> None:
@@ -236,7 +238,7 @@ def soak(broker: subprocess.Popen[str], log: Path, options: argparse.Namespace) 
         f"{load.outcomes.total()} runs, {load.hostile} of them hostile, over {options.connections}"
         f" connections in {time.monotonic() - began:.0f} s: {dict(load.outcomes.most_common())}"
     )
-    after = settled_inventory(broker.pid, before)
+    after = settled_inventory(broker.pid)
     print(f"held afterwards: {after}")
     require(after == before, "something leaked; at the start the broker held", before)
     check_memory(load)

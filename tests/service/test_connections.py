@@ -1,11 +1,10 @@
 """Many connections: each is independent, and all that a peer can hold has a bound."""
 
 import contextlib
-import os
 import socket
 import struct
 import time
-from pathlib import Path
+from functools import partial
 
 import pytest
 from harness import Server, wait_until
@@ -36,10 +35,6 @@ await asyncio.gather(*(forever() for _ in range(60)))
 def sockets():
     with contextlib.ExitStack() as stack:
         yield lambda server: stack.enter_context(Raw(server.port))
-
-
-def cpu_ticks(server):
-    return sum(map(int, Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]))
 
 
 def test_runs_with_equal_ids_get_their_own_answers(server):
@@ -244,9 +239,9 @@ def test_running_out_of_descriptors_is_survived_without_spinning(sockets):
         assert error["code"] == -32008 and "ulimit" in error["message"]
         run.assert_finishes()
 
-        before = cpu_ticks(server)
-        time.sleep(1)
-        assert cpu_ticks(server) - before < os.sysconf("SC_CLK_TCK") / 4
+        naps = partial(status_number, server.pid, "voluntary_ctxt_switches")
+        enough = naps() + 10
+        wait_until(lambda: naps() >= enough, "it sleeps between attempts")
 
         set_soft_limit(server, "nofile", 1024)
         assert waiting.read_status() == 101
