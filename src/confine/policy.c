@@ -82,7 +82,7 @@ const struct policy_row policy_rows[] = {
     {"fcntl", FAIL(EINVAL), IS(1, F_SETLEASE), "stalls whoever opens a shown file"},
     {"fcntl", FAIL(EINVAL), IS(1, F_NOTIFY), "watches others use a shown folder"},
     {"fcntl", FAIL(EINVAL), IS(1, F_SET_RW_HINT), "marks a shown file for the next run"},
-    {"fcntl", FAIL(EINVAL), HAS(1, 1040), "commands from 1040 are newer than Linux 6.1"},
+    {"fcntl", FAIL(EINVAL), HAS(1, 1040), "commands 1040 to 1055 are newer than Linux 6.1"},
     {"inotify_init inotify_init1 fanotify_init", FAIL(EPERM), ALWAYS,
      "watches others use a shown folder"},
 
@@ -98,7 +98,7 @@ const struct policy_row policy_rows[] = {
     {"sendmsg sendmmsg", FAIL(EPERM), ALWAYS, "parks descriptors in the channel"},
     {"vmsplice splice tee", FAIL(EPERM), ALWAYS, "pins pages in a pipe"},
     {"sendfile", FAIL(ENOSYS), ALWAYS, "pins pages in a pipe; shutil falls back"},
-    {"prctl", FAIL(EINVAL), HAS(0, 64), "options from 64 are new, and PR_FUTEX_HASH has no bound"},
+    {"prctl", FAIL(EINVAL), HAS(0, 64), "options 64 to 127 are new; PR_FUTEX_HASH has no bound"},
     {"landlock_create_ruleset", FAIL(ENOSYS), ALWAYS, "rules are kernel memory"},
     {"io_setup", FAIL(EPERM), ALWAYS, "pins a ring, from a quota shared with the host"},
     {"setxattr lsetxattr fsetxattr", FAIL(EOPNOTSUPP), ALWAYS, "not counted by every tmpfs"},

@@ -79,6 +79,8 @@ TEST(everything_else_is_refused)
         "'\\u12g4'",
         "'\x80'",
         "'\xc0\xaf'",
+        "'\xe0\x82\x80'",
+        "'\xf0\x80\xa0\x80'",
         "'\xed\xa0\x80'",
         "'\xf4\x90\x80\x80'",
         "'\xe2\x82'",
