@@ -88,6 +88,9 @@ class Target(contextlib.ExitStack):
                 if not self.broker or self.broker.poll() is not None or time.monotonic() > end:
                     raise
                 time.sleep(0.02)
+            except TimeoutError:  # over TLS 1.3, the library's handshake now and then hangs
+                if time.monotonic() > end:
+                    raise
         else:
             assert self.broker and self.broker.stdin and self.broker.stdout
             connection = link.over_stdio(self.broker.stdin, self.broker.stdout)

@@ -32,7 +32,10 @@ def make_certificate(folder):
     command = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test
         -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt"""
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return ssl.create_default_context(cafile=folder / "tls.crt")
+    context = ssl.create_default_context(cafile=folder / "tls.crt")
+    # Over TLS 1.3, the threaded client of `websockets` now and then hangs in its handshake.
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    return context
 
 
 def write_config(folder, port, brokers):
