@@ -174,7 +174,7 @@ static void tick(struct world *world, struct cursor line)
 static void end_input(struct world *world, struct cursor line)
 {
     (void)line;
-    if (world->referee.run.outstanding > 0)
+    if (world->referee.run.asked > world->referee.run.recorded) /* a call is still open */
         referee_expect_end(&world->referee, RPC_CANCELLED);
     connection_on_end_of_input(&world->connection);
 }
