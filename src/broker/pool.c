@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-/* A run that finds the sandbox failing gets an attempt of its own, but no sooner than this. */
 enum {
-    RETRY_FOR_RUN_MS = 50
+    RETRY_FOR_RUN_MS = 50, /* a run that finds the sandbox failing gets an attempt of its own */
+    REFILL_MS = 3,         /* while a spare is left, no clone competes with a run this young */
 };
 
 void pool_open(struct pool *pool)
@@ -48,6 +48,7 @@ struct executor *pool_claim(struct pool *pool, const struct limits *limits, void
     if (pool->retry_ms > soon)
         pool->retry_ms = soon;
     pool->is_closed |= pool->config->one_shot;
+    pool->refill_ms = loop_now_ms() + REFILL_MS;
     return best;
 }
 
@@ -75,12 +76,17 @@ void pool_reap(struct pool *pool)
     }
 }
 
-bool pool_is_healthy(const struct pool *pool)
+static bool has_ready_spare(const struct pool *pool)
 {
     for (const struct executor *executor = pool->executors; executor; executor = executor->next)
         if (!executor->owner && executor->state == EXECUTOR_READY)
             return true;
-    return pool->failure[0] == '\0';
+    return false;
+}
+
+bool pool_is_healthy(const struct pool *pool)
+{
+    return has_ready_spare(pool) || pool->failure[0] == '\0';
 }
 
 static void wake_owners(struct pool *pool)
@@ -149,7 +155,8 @@ static void launch_next(struct pool *pool)
         if (is_needed && loop_is_due(pool->loop, pool->retry_ms))
             launch_template(pool);
     } else if (wanted && pool->template.is_ready && pool->template.due_ms == LOOP_NEVER) {
-        launch_executor(pool, wanted);
+        if (wanted->owner || !has_ready_spare(pool) || loop_is_due(pool->loop, pool->refill_ms))
+            launch_executor(pool, wanted);
     }
     if (launch_is_overdue(pool))
         launch_fail(pool, true, "set-up took too long. Check the load and any --preload module.");

@@ -61,6 +61,7 @@ struct pool {
     char failure[RPC_MAX_FAULT_SIZE - 64]; /* empty once an executor has become ready again */
     unsigned strikes;
     uint64_t retry_ms;
+    uint64_t refill_ms; /* when to replace the spare that was last taken */
 };
 
 void pool_open(struct pool *pool);
