@@ -48,10 +48,10 @@ static void heed_signals(void)
         signal(fatal[i], exit_on_signal);
 }
 
-static bool request_comes_within(int timeout_ms)
+static bool request_is_waiting(void)
 {
     struct pollfd channel = {.fd = LAUNCH_FD, .events = POLLIN};
-    return poll(&channel, 1, timeout_ms) > 0;
+    return poll(&channel, 1, 0) > 0;
 }
 
 static void call_engine(const char *function)
@@ -73,10 +73,8 @@ static _Noreturn void become_executor(struct confinement *confinement, const int
     if (write(LAUNCH_FD, &(uint8_t){LAUNCH_READY}, 1) != 1)
         _exit(EXIT_FAILURE);
 
-    if (!request_comes_within(0))
+    if (!request_is_waiting())
         call_engine("warm");
-    if (!request_comes_within(-1))
-        _exit(EXIT_FAILURE);
     call_engine("run");
     for (;;) /* exiting would race with the broker's last measurement */
         pause();

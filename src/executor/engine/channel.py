@@ -87,6 +87,8 @@ class Channel:
         posix.set_blocking(BROKER_FD, False)
         waiter = Waiter()
         handler, self.on_message = self.on_message, waiter.deliver
+        select((BROKER_FD,), (), ())  # A spare sleeps here, with no timer to wake it.
+        self._read()
         self.wait(waiter)
         self.on_message = handler
         self.max_frame_bytes = waiter.message["max_frame_bytes"]
