@@ -1,7 +1,9 @@
-"""A template that would share state with its clones is refused."""
+"""What an executor may not keep of its template, and templates that are refused."""
+
+import os
 
 import pytest
-from harness import cli
+from harness import Stdio, cli
 
 MODULES = {
     "threads": "import threading, time\nthreading.Thread(target=time.sleep, args=(9,)).start()",
@@ -33,3 +35,13 @@ def test_its_files_and_descriptors_reach_no_run(tmp_path):
     program = "import os, preloaded; print(os.path.exists('/tmp/left')); os.fstat(preloaded.fd)"
     done = run_with_preload(tmp_path, module, program)
     assert done.stdout == "False\n" and "Bad file descriptor" in done.stderr
+
+
+def test_an_executor_dumps_no_core():
+    """The kernel gives the /proc entries of a process that is not dumpable to root."""
+
+    def count_undumpable(tool, args):
+        return sum(os.stat(f"/proc/{pid}/status").st_uid == 0 for pid in broker.children())
+
+    with Stdio() as broker:
+        assert broker.result("call_tool('count')", count_undumpable)["value"] >= 1
