@@ -109,6 +109,8 @@ class Run:
             self.verdict.detail = str(message["error"].get("message"))
         elif not self.verdict.outcome and message["result"].get("status") == "completed":
             self.verdict.outcome = "completed"
+            if (claim := str(message["result"].get("stdout"))).startswith("gained "):
+                self.verdict.breaches.append(f"it {claim:.60}")
         elif not self.verdict.outcome:
             self.verdict.detail = f"{message['result'].get('error')!r:.2000}"
 
