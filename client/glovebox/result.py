@@ -1,9 +1,19 @@
 """What a run returns, and its rendering for a model."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 TEXT_CHARS = 20_000
+HEADINGS = ("stdout", "stderr", "value", "files", "error", "sandbox error")
+FORGERY_MARK = "(the program wrote) "
+
+# Control characters but tab and newline, the other line breaks, what reorders text, the tag
+# characters that hide ASCII, and lone surrogates. Joiners stay: scripts and emoji need them.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f\ud800-\udfff]"
+)
 
 
 @dataclass(frozen=True)
@@ -64,12 +74,33 @@ class Result:
 
 
 def render_sections(sections: dict[str, str], max_chars: int) -> str:
-    text = "\n".join(
-        f"[{title}]\n" + shorten(body.removesuffix("\n"), max_chars)
-        for title, body in sections.items()
-        if body
+    return "\n".join(
+        f"[{title}]\n{quoted(body, max_chars)}" for title, body in sections.items() if body
     )
-    return encodable(text)
+
+
+def quoted(text: str, max_chars: int) -> str:
+    """A program's text, short and with no line that could pass for one of our headings."""
+    # The cut comes before the marks, because it can make a line out of a part of one.
+    lines = shorten(visible(text).removesuffix("\n"), max_chars).split("\n")
+    return "\n".join(FORGERY_MARK + line if _is_heading(line) else line for line in lines)
+
+
+def _is_heading(line: str) -> bool:
+    """Whatever its case, spacing or accents, and with letters of another alphabet mixed in."""
+    plain = re.sub(r"[^\w\[\]]|_", "", unicodedata.normalize("NFKD", line).casefold())
+    match = re.match(r"\[(\w*[a-z]\w*)\]", plain[:20])
+    if not match or re.search(r"['\"]", line.partition("]")[0]):  # ['error'] is a list
+        return False
+    spelling = re.sub(r"[^\0-\x7f]", ".", match[1])
+    # "[ERROR] no such file" is an ordinary line of a log, so a longer line must name the sandbox.
+    headings = HEADINGS if match[0] == plain else ("sandbox error",)
+    return any(re.fullmatch(spelling, heading.replace(" ", "")) for heading in headings)
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that drive a terminal or hide text, as Python's escapes."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def shorten(text: str, max_chars: int) -> str:
