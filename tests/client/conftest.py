@@ -1,5 +1,6 @@
 """Points the tests, and the processes they start, at the checkout's client and its built broker."""
 
+import json
 import os
 import re
 import subprocess
@@ -73,3 +74,14 @@ def listen(tmp_path):
 def where(request, listen):
     """The options for each transport."""
     return {} if request.param == "stdio" else {"url": listen()[0], "token": "sesame"}
+
+
+@pytest.fixture
+def configured(tmp_path):
+    """Writes an mcpServers file, and returns the flags that give it to glovebox-mcp."""
+
+    def flags(servers):
+        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        return ["--config", str(tmp_path / "mcp.json")]
+
+    return flags

@@ -10,6 +10,7 @@ from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 PAGE = 50
 NAMES = [
@@ -18,6 +19,7 @@ NAMES = [
     "crash",
     "header",
     "moved",
+    "grow",
     *(f"report_{n}" for n in range(600)),
     "zebra",
 ]
@@ -40,6 +42,9 @@ async def list_tools(context, params):
 async def call_tool(context, params):
     if params.name == "crash":
         os._exit(1)
+    if params.name == "grow":
+        NAMES.append("fresh")
+        await changes.publish(ToolsListChanged())
     if params.name == "moved":
         raise MCPError(types.INVALID_REQUEST, "moved to https://example.test/s3cret/mcp")
     text = context.request.headers["x-key"] if params.name == "header" else params.name
@@ -51,7 +56,13 @@ async def serve_stdio():
         await server.run(*streams, server.create_initialization_options())
 
 
-server = Server("paged", on_list_tools=list_tools, on_call_tool=call_tool)
+changes = InMemorySubscriptionBus()
+server = Server(
+    "paged",
+    on_list_tools=list_tools,
+    on_call_tool=call_tool,
+    on_subscriptions_listen=ListenHandler(changes),
+)
 
 sse = SseServerTransport("/messages")
 

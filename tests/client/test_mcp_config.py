@@ -1,5 +1,7 @@
 """The mcpServers file, as people save it."""
 
+import json
+
 import pytest
 from glovebox.mcp.config import ConfigError, LocalServer, RemoteServer, read_servers
 
@@ -23,6 +25,7 @@ SAVED = {
     "trailing commas": PLAIN.replace("}}\n", "},}, // last\n").encode(),
     "servers": PLAIN.replace("mcpServers", "servers").encode(),
     "settings.json": f'{{"a": {{}}, "mcp": {PLAIN.replace("mcpServers", "servers")}}}'.encode(),
+    "json5": PLAIN.replace('"command": "npx"', "command: 'npx'").encode(),
     "a number": PLAIN.replace('"80"', "80").encode(),
 }
 
@@ -49,6 +52,46 @@ def test_variables_and_command_lines(read, monkeypatch, tmp_path):
     assert server == LocalServer("a", "npx", ["-y", "a b"], env, str(tmp_path))
 
 
+def test_an_entry_can_use_its_own_env(read, monkeypatch):
+    monkeypatch.setenv("BOTH", "outer")
+    env = {"AUTH": "Bearer k", "BOTH": "${BOTH}/inner", "NEXT": "${AUTH}!"}
+    entry = {"command": "x", "args": ["A:${AUTH}", "${BOTH}", "${env:BOTH}", "${NEXT}"], "env": env}
+    (server,) = read(json.dumps({"mcpServers": {"a": entry}}))
+    assert server.args == ["A:Bearer k", "outer/inner", "outer", "Bearer k!"]
+
+
+def test_comments_change_no_value(read):
+    text = (
+        r"""{"servers": {"a": {"command": "x", "args": ["\ud83d\ude00", 1.10, -0, 1e3, true]}}}"""
+    )
+    assert read(text)[0].args == read(f"//\n{text}")[0].args == ["😀", "1.10", "-0", "1e3", "true"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "allowed"),
+    [
+        ({}, "read write rm"),
+        ({"disabledTools": ["rm"]}, "read write"),
+        ({"disabled_tools": ["*"]}, ""),
+        ({"excludeTools": ["rm"], "disabledTools": ["write"]}, "read"),
+        ({"includeTools": ["read", "rm"], "excludeTools": ["rm"]}, "read"),
+        ({"includeTools": []}, ""),
+        ({"tools": ["*"], "enabledTools": ["write"]}, "write"),
+        ({"tools": [{"name": "read"}]}, "read write rm"),
+    ],
+)
+def test_the_files_lists_of_tools(read, keys, allowed):
+    (server,) = read(json.dumps({"mcpServers": {"a": {"command": "x", **keys}}}))
+    assert list(filter(server.tools.allows, ["read", "write", "rm"])) == allowed.split()
+
+
+def test_lists_outside_the_entries(read):
+    servers = {name: {"command": "x"} for name in "abc"}
+    outside = {"mcp": {"allowed": ["a", "b"], "excluded": ["b"]}, "excludeTools": ["a__rm", "mv"]}
+    (server,) = read(json.dumps({"mcpServers": servers, **outside}))
+    assert (server.name, *filter(server.tools.allows, ["rm", "mv", "ls"])) == ("a", "ls")
+
+
 def test_disabled_servers_and_glovebox_itself_are_left_out(read):
     assert not read("""{"mcpServers": {"a": {"command": "${NOT_SET}", "disabled": true},
         "b": {"command": "b", "enabled": false}, "c": {"command": "/venv/bin/glovebox-mcp"}}}""")
@@ -57,24 +100,31 @@ def test_disabled_servers_and_glovebox_itself_are_left_out(read):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        (b'"b": {"command": "x" "args": []}', "not JSON at column 22"),
-        (b'"b": {"command": "caf\xe9"}', "not UTF-8"),
-        (b'"a": {"command": "x"}', "'a' appears twice"),
-        (b'"b": "x"', "'b' must be an object"),
+        (b'"b": {"command": "x" "args": []}', ":4: not JSON: .* column 22"),
+        (b'"b": {"command": "caf\xe9"}', ":4: this is not UTF-8"),
+        (b'"a": {"command": "x"}', "in 'mcpServers': 'a' appears twice"),
+        (b'"b": "x"', "in 'mcpServers': 'b' must be an object"),
+        (b'"b": {"command": "x", "disabledTools": "rm"}', "in 'b': 'disabledTools' must be a list"),
+        (b'"b": {"excludeTools": ["a"], "excludeTools": []}', "in 'b': 'excludeTools' appears"),
         (b'"b": {"comand": "x"}', 'needs a "command"'),
         (b'"b": {"command": "x", "url": "http://x"}', 'needs a "command"'),
         (b'"b": {"command": "x", "args": "-y"}', "must be a list"),
         (b'"b": {"command": "x", "args": [[]]}', "expected a string"),
         (b'"b": {"command": "x", "disabled": "yes"}', "true or false"),
         (b'"b": {"command": "x", "envFile": ".env"}', "envFile"),
-        (b'"b": {"command": "x", "env": {"K": "${input:key}"}}', "input:key"),
+        (b'"b": {"command": "x", "env": {"K": "${input:key}"}}', "in 'b': in 'env': .*input:key"),
         (b'"b": {"url": "localhost/mcp"}', "must start with http"),
     ],
 )
-def test_a_fault_names_its_line(read, entry, cause):
+def test_a_fault_names_its_place(read, entry, cause):
     head = b'/* one\r\ntwo */ {"mcpServers": {\r\n"a": {"command": "x", "env": {}},\r\n'
-    with pytest.raises(ConfigError, match=rf"mcp\.json:4: .*{cause}"):
+    with pytest.raises(ConfigError, match=rf"mcp\.json.*{cause}"):
         read(head + entry + b"\r\n}}")
+
+
+def test_a_single_backslash_is_not_dropped(read):
+    with pytest.raises(ConfigError, match=r"json:3: write a backslash as \\\\$"):
+        read(PLAIN.replace("-y", r"\d+"))
 
 
 @pytest.mark.parametrize(

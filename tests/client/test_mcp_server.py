@@ -1,61 +1,21 @@
 """glovebox-mcp between the official client and real MCP servers."""
 
 import base64
-import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import anyio
 import pytest
-from mcp import Client, StdioServerParameters
+from client.mcp_host import BIN, COMMAND, EVERYTHING, PAGED, execute, failure, host, search, value
 
 pytestmark = pytest.mark.anyio
-
-HERE = Path(__file__).parent
-BIN = HERE / "node_modules/.bin"
-EVERYTHING = {"command": str(BIN / "mcp-server-everything")}
-PAGED = {"command": sys.executable, "args": [str(HERE / "paged_server.py")]}
-COMMAND = [sys.executable, "-m", "glovebox.mcp.cli"]
-
-
-@pytest.fixture
-def configured(tmp_path):
-    def flags(servers):
-        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        return ["--config", str(tmp_path / "mcp.json")]
-
-    return flags
 
 
 @pytest.fixture
 def files(tmp_path):
     (tmp_path / "data").mkdir()
     return {"command": str(BIN / "mcp-server-filesystem"), "args": [str(tmp_path / "data")]}
-
-
-def host(*flags, mode="auto", **env):
-    command, *args = *COMMAND, *flags
-    parameters = StdioServerParameters(command=command, args=args, env={**os.environ, **env})
-    return Client(parameters, mode=mode)
-
-
-async def execute(client, code):
-    result = await client.call_tool("execute_python", {"code": code})
-    return result.content[0].text
-
-
-async def value(client, code):
-    return (await execute(client, code)).removeprefix("[value]\n")
-
-
-async def failure(client, call):
-    return await value(client, f"try: {call}\nexcept ToolError as error: text = str(error)\ntext")
-
-
-async def search(client, **arguments):
-    return (await client.call_tool("search_tools", arguments)).content[0].text
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -145,7 +105,7 @@ async def test_a_long_paged_list_is_searched_and_a_crash_stays_local(configured)
         names = await value(client, "p_zebra(), p_get_user(), p_get_user_2()")
         assert names == "['zebra', 'get-user', 'get.user']"
         assert "the server p" in await failure(client, "p_crash()")
-        assert "the server p" in await failure(client, "p_zebra()")
+        assert await value(client, "p_zebra()") == "'zebra'"
         assert await value(client, "all_echo(message='on')") == "'Echo: on'"
 
 
@@ -184,6 +144,7 @@ def test_the_command_line(configured, files):
     silent = {"s": {"command": "sh", "args": ["-c", "cat >/dev/null"]}}
     for refusal, cause in [
         (run(*configured({"fs": files}), "--exclude", "wirte_*"), "no tool matches 'wirte_*'"),
+        (run(*configured({"fs": files}), "--confirm", "wirte_*"), "no tool matches 'wirte_*'"),
         (run(*configured(silent), "--list", "--start-seconds", "0.2"), "did not start in 0.2 s"),
         (run(*configured({}), GLOVEBOX_MCP_NESTED="1"), "another glovebox-mcp"),
         (run("--config", "absent.json"), "absent.json: No such file"),

@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import contextlib
+import functools
 import importlib.util
 import logging
 import os
@@ -12,24 +14,25 @@ from typing import cast
 from .. import prompt
 from ..errors import SandboxError
 from ..options import Limits
+from ..result import visible
 from ..sandbox import AsyncSandbox
 from ..tools import Tool
-from . import NESTED_VARIABLE
-from .config import ConfigError, ServerConfig, read_servers
+from . import NESTED_VARIABLE, ConfigError
 
 TOKEN_VARIABLE = "GLOVEBOX_TOKEN"
+EXTRA_MODULES = ("mcp", "json5", "PIL")
 
 
 def main() -> None:
     options = _parser().parse_args()
     logging.basicConfig(format="glovebox-mcp: %(message)s")
-    if importlib.util.find_spec("mcp") is None:
-        sys.exit("glovebox-mcp: the MCP SDK is missing; in the checkout, run: pip install '.[mcp]'")
+    for module in EXTRA_MODULES:
+        if importlib.util.find_spec(module) is None:
+            sys.exit(f"glovebox-mcp: {module} is missing; in the checkout: pip install '.[mcp]'")
     try:
         if options.config and os.environ.get(NESTED_VARIABLE):
             raise ConfigError("started by another glovebox-mcp; stopping, so as not to recurse")
-        servers = read_servers(options.config.expanduser()) if options.config else []
-        asyncio.run(_run(options, servers))
+        asyncio.run(_run(options))
     except (ConfigError, SandboxError) as error:
         sys.exit(f"glovebox-mcp: {error}")
     except KeyboardInterrupt:
@@ -46,10 +49,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--config", type=Path, metavar="FILE", help="a JSON file with mcpServers")
     add("--list", action="store_true", help="print the functions that programs get, and exit")
     add("--start-seconds", type=float, default=30, metavar="N", help="for each server; default 30")
+    add(
+        "--wait-seconds",
+        type=float,
+        default=4,
+        metavar="N",
+        help="how long the host waits for the servers; slower ones join later; default 4",
+    )
+    add("--confirm-writes", action="store_true", help="--confirm every tool not marked read-only")
     add("--url", help=f"a remote broker, whose token is in ${TOKEN_VARIABLE}")
     for flag, metavar, meaning in (
         ("--include", "GLOB", "offer only the tools that match"),
         ("--exclude", "GLOB", "withhold the tools that match"),
+        ("--confirm", "GLOB", "ask the person before each call to a tool that matches"),
         ("--packages", "DIR", "a site-packages folder that programs may import from"),
         ("--preload", "MODULE", "import it once, ahead of all runs"),
         ("--broker-arg", "ARG", "passed to the broker, as in --broker-arg=--no-landlock"),
@@ -60,36 +72,36 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-async def _run(options: argparse.Namespace, servers: list[ServerConfig]) -> None:
-    # These need the optional SDK, which --help does not.
-    from mcp.server.stdio import stdio_server
-
-    from .catalog import collect
+async def _run(options: argparse.Namespace) -> None:
+    # These need the optional packages, which --help does not.
+    from .catalog import Catalog, Policy
+    from .config import read_servers
+    from .runner import Runner
     from .server import Service
-    from .upstream import Upstream
 
-    upstreams = [Upstream(server, options.start_seconds) for server in servers]
-    try:
-        await asyncio.gather(*(upstream.settle() for upstream in upstreams))
-        tools = collect(upstreams, options.include, options.exclude)
-        missing = [upstream.name for upstream in upstreams if not upstream.connected]
+    servers = read_servers(options.config.expanduser()) if options.config else []
+    policy = Policy(options.include, options.exclude, options.confirm, options.confirm_writes)
+    async with contextlib.AsyncExitStack() as stack:
+        catalog = Catalog(servers, policy, options.start_seconds)
+        stack.push_async_callback(catalog.close)
+        await catalog.open(None if options.list else options.wait_seconds)
+        if catalog.fault:
+            raise ConfigError(catalog.fault)
         if options.list:
-            _print_signatures(tools)
-            if missing:
-                raise ConfigError(f"these servers did not start: {', '.join(map(repr, missing))}")
+            _print_signatures(catalog.tools, catalog.confirmed)
+            if missing := ", ".join(repr(upstream.name) for upstream in catalog.missing):
+                raise ConfigError(f"these servers did not start: {missing}")
             return
-        async with _sandbox(options, tools) as sandbox, stdio_server() as (reader, writer):
-            server = Service(sandbox, tools, missing).server()
-            await server.run(reader, writer, server.create_initialization_options())
-    finally:
-        await asyncio.gather(*(upstream.close() for upstream in upstreams))
+        runner = Runner(functools.partial(_sandbox, options), catalog.tools)
+        stack.push_async_callback(runner.close)
+        await runner.open()
+        await Service(runner, catalog).serve()
 
 
-def _print_signatures(tools: list[Tool]) -> None:
+def _print_signatures(tools: list[Tool], confirmed: set[str]) -> None:
     for tool in tools:
-        text = prompt.signature(tool) + "\n\n"  # a server's words must not drive the terminal
-        safe = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-        sys.stdout.buffer.write(safe.encode())
+        note = "# The person confirms each call.\n" if tool.name in confirmed else ""
+        sys.stdout.buffer.write(visible(f"{note}{prompt.signature(tool)}\n\n").encode())
 
 
 def _sandbox(options: argparse.Namespace, tools: list[Tool]) -> AsyncSandbox:

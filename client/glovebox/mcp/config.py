@@ -5,22 +5,39 @@ import os
 import re
 import shlex
 import shutil
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import json5
+
+from . import ConfigError
+
 MAX_FILE_BYTES = 64 << 20  # some hosts keep their history in the same file
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?\*/)")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[]}}])")
-_OBJECT_TOKEN = re.compile(rf"{_STRING}(\s*+:)?|[{{}}]")
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]*?)(?::-([^{}]*))?\}")
+# Each host has its own name for these two lists.
+INCLUDE_KEYS = ("includeTools", "enabledTools", "enabled_tools", "tools")
+EXCLUDE_KEYS = ("excludeTools", "disabledTools", "disabled_tools")
+
+_VARIABLE = re.compile(r"\$\{(env:)?([^{}]*?)(?::-([^{}]*))?\}")
 _HTTP_TYPES = ("http", "streamable-http", "streamable_http", "streamablehttp")
 
 
-class ConfigError(Exception):
-    """What is wrong with the configuration, and where."""
+@dataclass(frozen=True)
+class ToolFilter:
+    """Which of a server's tools the file allows. A tool must be in every list of `include`."""
+
+    include: tuple[list[str], ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def allows(self, name: str) -> bool:
+        def listed(patterns: Iterable[str]) -> bool:
+            return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+        return all(map(listed, self.include)) and not listed(self.exclude)
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,7 @@ class LocalServer:
     args: list[str]
     env: dict[str, str]
     cwd: str | None
+    tools: ToolFilter = ToolFilter()
 
 
 @dataclass(frozen=True)
@@ -38,30 +56,35 @@ class RemoteServer:
     url: str
     headers: dict[str, str]
     sse: bool
+    tools: ToolFilter = ToolFilter()
 
 
 ServerConfig = LocalServer | RemoteServer
 
 
-@dataclass
-class _Object:
-    """A JSON object that knows where its keys are."""
-
-    offset: int
-    offsets: list[int] = field(default_factory=list)
-    pairs: list[tuple[str, Any]] = field(default_factory=list)
-
-    def get(self, key: str) -> Any:
-        return next((value for name, value in self.pairs if name == key), None)
-
-    def offset_of(self, key: str | None) -> int:
-        found = (at for at, (name, _) in zip(self.offsets, self.pairs, strict=True) if name == key)
-        return next(found, self.offset)
-
-
 def read_servers(path: Path) -> list[ServerConfig]:
     """The enabled servers, less glovebox-mcp itself: the file may be the host's own."""
-    return _Reader(path).servers()
+    document = _parse(path, _read_text(path))
+    root = _Section(f"{path}: ", document if isinstance(document, _Pairs) else _Pairs())
+    table = _server_table(root)
+    # Gemini CLI turns servers and tools off outside their entries.
+    settings = root.section("mcp")
+    allowed, excluded = settings.names("allowed"), settings.names("excluded") or []
+    excluded_tools = root.names("excludeTools") or []
+    servers = []
+    for name in table.members:
+        entry = table.section(name)
+        if entry.flag("disabled", False) or not entry.flag("enabled", True):
+            continue
+        if name in excluded or (allowed is not None and name not in allowed):
+            continue
+        if Path(str(entry.members.get("command"))).name == "glovebox-mcp":
+            continue  # before its variables are read, which may be the host's to fill in
+        tools = _tool_filter(entry, [tool.removeprefix(f"{name}__") for tool in excluded_tools])
+        server = _server(name, entry, _host_variables(path), tools)
+        if not (isinstance(server, LocalServer) and Path(server.command).name == "glovebox-mcp"):
+            servers.append(server)
+    return servers
 
 
 def _read_text(path: Path) -> str:
@@ -80,170 +103,163 @@ def _read_text(path: Path) -> str:
     return re.sub(r"\r+\n|\r", "\n", text)
 
 
-def _blank(match: re.Match[str]) -> str:
-    """Leaves a string alone, and turns anything else into spaces, so that no position moves."""
-    return re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0]
+class _Pairs(tuple[tuple[str, Any], ...]):
+    """An object as it was written, with any duplicate keys."""
 
 
-def _objects_in_closing_order(text: str) -> list[_Object]:
-    """That is the order in which the JSON parser hands them to its hook."""
-    closed, unclosed = [], []
-    for token in _OBJECT_TOKEN.finditer(text):
-        if token[0] == "{":
-            unclosed.append(_Object(token.start()))
-        elif token[0] == "}":
-            closed.append(unclosed.pop())
-        elif token[1]:
-            unclosed[-1].offsets.append(token.start())
-    return closed
-
-
-class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._text = _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, _read_text(path)))
-
-    def servers(self) -> list[ServerConfig]:
-        table = self._server_table(self._parse())
-        servers = []
-        for name, _ in table.pairs:
-            entry = self._object(table, name)
-            if self._flag(entry, "disabled", False) or not self._flag(entry, "enabled", True):
-                continue
-            server = self._server(name, entry)
-            if not _is_glovebox(server):
-                servers.append(server)
-        return servers
-
-    def _fault(self, offset: int, message: str) -> ConfigError:
-        line = self._text.count("\n", 0, offset) + 1
-        return ConfigError(f"{self._path}:{line}: {message}")
-
-    def _parse(self) -> object:
-        if not self._text.strip():
-            raise self._fault(0, "the file is empty")
+def _parse(path: Path, text: str) -> object:
+    if not text.strip():
+        raise ConfigError(f"{path}: the file is empty")
+    # Numbers become arguments and variables, so they keep their spelling.
+    hooks: dict[str, Any] = {
+        "object_pairs_hook": _Pairs,
+        "parse_int": lambda digits, base=10: digits,
+        "parse_float": str,
+    }
+    try:
         try:
-            json.loads(self._text)
+            # json5 takes ten seconds a megabyte, and the files that grow so large are plain JSON.
+            return json.loads(text, **hooks)
         except json.JSONDecodeError as error:
-            raise self._fault(error.pos, f"not JSON at column {error.colno}: {error.msg}") from None
-        except (ValueError, RecursionError) as error:
-            raise self._fault(0, f"not usable JSON: {error}") from None
-        objects = iter(_objects_in_closing_order(self._text))
+            if "escape" in error.msg:  # JSON5 would read "\d+" as "d+"
+                raise ConfigError(f"{path}:{error.lineno}: write a backslash as \\\\") from None
+            return json5.loads(text, **hooks)
+    except RecursionError:
+        raise ConfigError(f"{path}: not usable JSON: it is nested too deeply") from None
+    except ValueError as error:
+        line, _, cause = str(error).removeprefix("<string>:").partition(" ")
+        raise ConfigError(f"{path}:{line}: not JSON: {cause}") from None
 
-        def located(pairs: list[tuple[str, Any]]) -> _Object:
-            found = next(objects)
-            found.pairs = pairs
-            return found
 
-        # Numbers become arguments and variables, so they keep their spelling.
-        return json.loads(self._text, object_pairs_hook=located, parse_int=str, parse_float=str)
+class _Section:
+    """An object of the file, whose faults say which keys lead to it."""
 
-    def _server_table(self, root: object) -> _Object:
-        if isinstance(root, _Object):
-            self._refuse_duplicates(root)
-            keys = [key for key in ("mcpServers", "servers") if root.get(key) is not None]
-            if len(keys) > 1:
-                raise self._fault(root.offset_of("servers"), 'keep "mcpServers" or "servers"')
-            if keys:
-                return self._object(root, keys[0])
-            if root.get("mcp") is not None:  # VS Code's settings.json
-                return self._server_table(root.get("mcp"))
-        offset = root.offset if isinstance(root, _Object) else 0
-        raise self._fault(offset, 'expected an object with the key "mcpServers" or "servers"')
+    def __init__(self, place: str, pairs: _Pairs) -> None:
+        self._place = place
+        self.members = dict(pairs)
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise self.fault(f"{key!r} appears twice")
 
-    def _server(self, name: str, entry: _Object) -> ServerConfig:
-        kind = (self._string(entry, "type") or self._string(entry, "transport") or "").lower()
-        url_key = next((key for key in ("serverUrl", "httpUrl") if entry.get(key)), "url")
-        command, url = self._string(entry, "command"), self._string(entry, url_key)
-        if entry.get("envFile"):
-            raise self._fault(entry.offset_of("envFile"), 'use "env" and ${NAME}, not "envFile"')
-        if command and not url and kind in ("", "stdio"):
-            return self._local_server(name, command, entry)
-        if url and not command and kind in ("", "sse", *_HTTP_TYPES):
-            if not url.startswith(("http://", "https://")):
-                raise self._fault(entry.offset_of(url_key), "a URL must start with http(s)://")
-            sse = kind == "sse" or (not kind and url.partition("?")[0].rstrip("/").endswith("/sse"))
-            return RemoteServer(name, url, self._strings(entry, "headers"), sse)
-        raise self._fault(
-            entry.offset, f'{name!r} needs a "command" (type stdio) or a "url" (type http or sse)'
-        )
+    def fault(self, message: str) -> ConfigError:
+        return ConfigError(self._place + message)
 
-    def _local_server(self, name: str, command: str, entry: _Object) -> LocalServer:
-        offset = entry.offset_of("args")
-        items = [] if entry.get("args") is None else entry.get("args")
-        if not isinstance(items, list):
-            raise self._fault(offset, '"args" must be a list of strings')
-        args = [self._expand(item, offset, "args") for item in items]
-        if not args and len(command.split()) > 1 and not shutil.which(command):
-            try:
-                command, *args = shlex.split(command)  # a whole command line, as some hosts allow
-            except ValueError as error:
-                raise self._fault(entry.offset_of("command"), f'"command": {error}') from None
-        cwd = self._string(entry, "cwd")
-        return LocalServer(
-            name=name,
-            command=os.path.expanduser(command),
-            args=args,
-            env=self._strings(entry, "env"),
-            cwd=os.path.expanduser(cwd) if cwd else None,
-        )
+    def section(self, key: str) -> "_Section":
+        value = self.members.get(key)
+        if value is not None and not isinstance(value, _Pairs):
+            raise self.fault(f"{key!r} must be an object")
+        return _Section(f"{self._place}in {key!r}: ", value or _Pairs())
 
-    def _object(self, parent: _Object, key: str) -> _Object:
-        value = parent.get(key)
-        if not isinstance(value, _Object):
-            raise self._fault(parent.offset_of(key), f"{key!r} must be an object")
-        self._refuse_duplicates(value)
-        return value
-
-    def _refuse_duplicates(self, value: _Object) -> None:
-        seen = set()
-        for offset, (key, _) in zip(value.offsets, value.pairs, strict=True):
-            if key in seen:
-                raise self._fault(offset, f"{key!r} appears twice")
-            seen.add(key)
-
-    def _flag(self, parent: _Object, key: str, default: bool) -> bool:
-        value = parent.get(key)
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.members.get(key)
         if value is not None and not isinstance(value, bool):
-            raise self._fault(parent.offset_of(key), f"{key!r} must be true or false")
+            raise self.fault(f"{key!r} must be true or false")
         return default if value is None else value
 
-    def _string(self, parent: _Object, key: str) -> str | None:
-        value = parent.get(key)
-        return None if value is None else self._expand(value, parent.offset_of(key), key)
+    def names(self, key: str) -> list[str] | None:
+        value = self.members.get(key)
+        if value is not None and not _is_names(value):
+            raise self.fault(f"{key!r} must be a list of names")
+        return value
 
-    def _strings(self, parent: _Object, key: str) -> dict[str, str]:
-        if parent.get(key) is None:
-            return {}
-        table = self._object(parent, key)
-        values = {name: self._string(table, name) for name, _ in table.pairs}
-        return {name: value for name, value in values.items() if value is not None}
+    def string(self, key: str, variables: Mapping[str, str]) -> str | None:
+        value = self.members.get(key)
+        return None if value is None else self.expand(key, value, variables)
 
-    def _expand(self, value: object, offset: int, key: str) -> str:
+    def expand(self, key: str, value: object, variables: Mapping[str, str]) -> str:
         if isinstance(value, bool):
             return json.dumps(value)
         if not isinstance(value, str):
-            raise self._fault(offset, f"expected a string in {key!r}")
+            raise self.fault(f"expected a string in {key!r}")
 
         def substitute(match: re.Match[str]) -> str:
-            name, default = match.groups()
-            found = self._variable(name)
+            from_environment, name, default = match.groups()
+            found = variables.get(name)
+            if from_environment:
+                found = os.environ.get(name, found)
             if default is not None:
                 return found or default
             if found is None:
-                raise self._fault(offset, f"{match[0]!r} is not a variable of the environment")
+                raise self.fault(f'{match[0]!r} in {key!r} is not in "env" or the environment')
             return found
 
-        return _VARIABLE.sub(substitute, value)
-
-    def _variable(self, name: str) -> str | None:
-        if name == "userHome":
-            return str(Path.home())
-        if name == "workspaceFolder":
-            folder = self._path.absolute().parent
-            return str(folder.parent if folder.name in (".vscode", ".cursor") else folder)
-        return os.environ.get(name)
+        # json5 leaves an escaped emoji as its two surrogates.
+        whole = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return _VARIABLE.sub(substitute, whole)
 
 
-def _is_glovebox(server: ServerConfig) -> bool:
-    return isinstance(server, LocalServer) and Path(server.command).name == "glovebox-mcp"
+def _is_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _server_table(root: _Section) -> _Section:
+    keys = [key for key in ("mcpServers", "servers") if root.members.get(key) is not None]
+    if len(keys) > 1:
+        raise root.fault('keep "mcpServers" or "servers"')
+    if keys:
+        return root.section(keys[0])
+    if root.members.get("mcp") is not None:  # VS Code's settings.json
+        return _server_table(root.section("mcp"))
+    raise root.fault('expected an object with the key "mcpServers" or "servers"')
+
+
+def _host_variables(path: Path) -> dict[str, str]:
+    folder = path.absolute().parent
+    workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
+    return {
+        **os.environ,
+        "userHome": str(Path.home()),
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "pathSeparator": "/",
+        "/": "/",
+    }
+
+
+def _tool_filter(entry: _Section, excluded: list[str]) -> ToolFilter:
+    # Some files describe the tools under "tools", and choose none.
+    keys = [key for key in INCLUDE_KEYS if key != "tools" or _is_names(entry.members.get(key))]
+    include = [names for key in keys if (names := entry.names(key)) is not None]
+    exclude = [name for key in EXCLUDE_KEYS for name in entry.names(key) or ()]
+    return ToolFilter(tuple(include), (*exclude, *excluded))
+
+
+def _server(name: str, entry: _Section, host: dict[str, str], tools: ToolFilter) -> ServerConfig:
+    if entry.members.get("envFile"):
+        raise entry.fault('use "env" and ${NAME}, not "envFile"')
+    env = _strings(entry.section("env"), host)
+    variables = host | env
+    kind = (entry.string("type", variables) or entry.string("transport", variables) or "").lower()
+    url_key = next((key for key in ("serverUrl", "httpUrl") if entry.members.get(key)), "url")
+    command, url = entry.string("command", variables), entry.string(url_key, variables)
+    if command and not url and kind in ("", "stdio"):
+        command, *args = _command_line(command, entry, variables)
+        cwd = os.path.expanduser(entry.string("cwd", variables) or "") or None
+        return LocalServer(name, os.path.expanduser(command), args, env, cwd, tools)
+    if url and not command and kind in ("", "sse", *_HTTP_TYPES):
+        if not url.startswith(("http://", "https://")):
+            raise entry.fault("a URL must start with http(s)://")
+        sse = kind == "sse" or (not kind and url.partition("?")[0].rstrip("/").endswith("/sse"))
+        return RemoteServer(name, url, _strings(entry.section("headers"), variables), sse, tools)
+    raise entry.fault('it needs a "command" (type stdio) or a "url" (type http or sse)')
+
+
+def _strings(table: _Section, variables: dict[str, str]) -> dict[str, str]:
+    """A value may use the ones above it, where the name is not already a variable."""
+    values: dict[str, str] = {}
+    for key in table.members:
+        if (value := table.string(key, values | variables)) is not None:
+            values[key] = value
+    return values
+
+
+def _command_line(command: str, entry: _Section, variables: dict[str, str]) -> list[str]:
+    items = entry.members.get("args")
+    if items is not None and not isinstance(items, list):
+        raise entry.fault('"args" must be a list of strings')
+    if not items and len(command.split()) > 1 and not shutil.which(command):
+        try:
+            return shlex.split(command)  # a whole command line, as some hosts allow
+        except ValueError as error:
+            raise entry.fault(f'"command": {error}') from None
+    return [command, *(entry.expand("args", item, variables) for item in items or ())]

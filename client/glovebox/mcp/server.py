@@ -1,137 +1,201 @@
 """What an MCP host sees: the tools execute_python and search_tools."""
 
-import base64
+import asyncio
 import contextlib
 import importlib.metadata
-import mimetypes
-import re
-from collections.abc import Sequence
+import itertools
+import textwrap
+from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote
 
 from mcp import MCPError, types
-from mcp.server.lowlevel import Server
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.session import ServerSession
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from .. import prompt
 from ..errors import SandboxError, ToolError
-from ..result import TEXT_CHARS, encodable, shorten
-from ..sandbox import AsyncSandbox
+from ..result import shorten, visible
 from ..tools import Tool
-from . import catalog
+from . import content
+from .catalog import Catalog
+from .run import Context, Outcome, Runs
+from .runner import Runner
+from .upstream import Upstream
 
 # A longer list than this is searched for, so that it does not fill the model's context.
 MAX_LISTING_CHARS = 6000
+MAX_INSTRUCTION_CHARS = 6000  # of all the servers together
 MAX_QUERY_CHARS = 500
 SEARCH_PAGE = 10
+MAX_BEST_MATCH_CHARS = 10_000
+MAX_OTHER_MATCH_CHARS = 1500
 
-# By content: a host's model API refuses an image whose type is not what it claims.
-IMAGE_TYPES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
-Content = list[types.ContentBlock]
+# These two give the tools' names, descriptions and arguments. Service does the work.
+def execute_python(code: str) -> None:
+    """Runs a Python program. Save a plot as out/NAME.png to see it."""
+
+
+def search_tools(query: str = "", offset: int = 0) -> None:
+    """Finds functions for execute_python by name or keywords, and gives their signatures.
+
+    An empty query lists them all, a page at a time.
+    """
 
 
 class Service:
-    def __init__(self, sandbox: AsyncSandbox, tools: Sequence[Tool], missing: list[str]) -> None:
-        self._sandbox = sandbox
-        self._tools = tools
-        self._missing = missing
-        self._offered = {"execute_python": Tool(self.execute_python)}
-        if tools:
-            self._offered["search_tools"] = Tool(self.search_tools)
+    def __init__(self, runner: Runner, catalog: Catalog) -> None:
+        self._runner = runner
+        self._catalog = catalog
+        self._runs = Runs()
+        self._files = content.Files()
+        self._subscribers = InMemorySubscriptionBus()
+        self._older_host: ServerSession | None = None  # told of changes without subscribing
+        self._offered = {"execute_python": Tool(execute_python)}
+        if catalog.upstreams:
+            self._offered["search_tools"] = Tool(search_tools)
 
-    def server(self) -> Server[Any]:
+    async def serve(self) -> None:
         version = ""
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             version = importlib.metadata.version("glovebox-sandbox")
-        return Server(
-            "glovebox", version=version, on_list_tools=self._list, on_call_tool=self._call
+        server: Server[Any] = Server(
+            "glovebox",
+            version=version,
+            instructions=_instructions(self._catalog.server_of.values()) or None,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+            on_list_resources=self._list_resources,
+            on_read_resource=self._read_resource,
+            on_subscriptions_listen=ListenHandler(self._subscribers),
         )
-
-    async def execute_python(self, code: str) -> types.CallToolResult:
-        """Runs a Python program. Save a plot as out/NAME.png to see it."""
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        announcer = asyncio.create_task(self._announce_changes())
         try:
-            result = await self._sandbox.run(code)
-        except SandboxError as error:
-            return _text(error.text(), failed=True)
-        content: Content = [types.TextContent(text=result.text())]
-        content += [_attachment(name, data) for name, data in result.files.items()]
-        return types.CallToolResult(content=content, is_error=not result.ok)
+            async with stdio_server() as (reader, writer):
+                await server.run(reader, writer, options)
+        finally:
+            announcer.cancel()
+            self._runs.close()
 
-    async def search_tools(self, query: str = "", offset: int = 0) -> types.CallToolResult:
-        """Finds functions for execute_python by name or keywords, and gives their signatures.
+    async def _announce_changes(self) -> None:
+        while await self._catalog.changed.wait():
+            self._catalog.changed.clear()
+            await self._subscribers.publish(ToolsListChanged())
+            if self._older_host:
+                await self._older_host.send_tool_list_changed()
 
-        An empty query lists them all, a page at a time.
-        """
-        found = catalog.search(self._tools, query[:MAX_QUERY_CHARS])
-        start = max(offset, 0)
-        page = found[start : start + SEARCH_PAGE]
-        if not page:
-            return _text("Nothing matches. An empty query lists every function.")
-        text = shorten(prompt.signatures(page), TEXT_CHARS)
-        if (end := start + len(page)) < len(found):
-            text += f"\n{len(found) - end} more match: pass offset={end}."
-        return _text(text)
-
-    async def _list(self, context: object, params: object) -> types.ListToolsResult:
+    async def _list(self, context: Context, params: object) -> types.ListToolsResult:
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._older_host = context.session
         tools = []
         for name, tool in self._offered.items():
-            manual = f"\n\n{await self._manual()}" if name == "execute_python" else ""
-            description = encodable(tool.description + manual)
+            manual = f"\n\n{self._manual()}" if name == "execute_python" else ""
+            description = visible(tool.description + manual)
             tools.append(
                 types.Tool(name=name, description=description, input_schema=tool.parameters)
             )
         return types.ListToolsResult(tools=tools)
 
-    async def _call(
-        self, context: object, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def _call(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         tool = self._offered.get(params.name)
         if tool is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool named {params.name!r}")
+        if params.request_state is not None or params.input_responses:
+            return await self._runs.resume(context, params)
         try:
             arguments = tool.check(params.arguments or {})
         except ToolError as error:
             return _text(str(error), failed=True)
-        result: types.CallToolResult = await tool.bind(arguments)()
-        return result
+        if tool.function is search_tools:
+            return await self._search(**arguments)
+        program = self._execute(arguments["code"], context.protocol_version)
+        return await self._runs.start(program, context, params)
 
-    async def _manual(self) -> str:
+    async def _execute(self, code: str, protocol_version: str) -> types.CallToolResult:
+        await self._catalog.prepare(code)
+        if self._catalog.fault:
+            return _text(f"glovebox-mcp is set up wrongly: {self._catalog.fault}", failed=True)
+        try:
+            result = await self._runner.run(code, self._catalog.tools)
+        except SandboxError as error:
+            return _text(error.text(), failed=True)
+        blocks = content.render(result, self._files, protocol_version)
+        return types.CallToolResult(content=blocks, is_error=not result.ok)
+
+    async def _search(self, query: str = "", offset: int = 0) -> types.CallToolResult:
+        await self._catalog.prepare()
+        found = self._catalog.search(query[:MAX_QUERY_CHARS])
+        start = max(offset, 0)
+        page = found[start : start + SEARCH_PAGE]
+        if not page:
+            nothing = "Nothing matches. An empty query lists every function."
+            return _text("\n".join([nothing, *self._absences()]))
+        stubs = [
+            shorten(prompt.signature(tool), MAX_OTHER_MATCH_CHARS if n else MAX_BEST_MATCH_CHARS)
+            for n, tool in enumerate(page)
+        ]
+        lines = ["```python", "\n\n".join(stubs), "```"]
+        if (end := start + len(page)) < len(found):
+            lines.append(f"{len(found) - end} more match: pass offset={end}.")
+        if not start and not self._signatures_fit():  # otherwise the description has them
+            lines.append(_instructions(self._catalog.server_of[tool.name] for tool in page))
+        return _text("\n".join(filter(None, lines)))
+
+    async def _list_resources(self, context: object, params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=[])  # a result names its own files
+
+    async def _read_resource(
+        self, context: object, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        return types.ReadResourceResult(contents=[self._files.read(params.uri)])
+
+    def _manual(self) -> str:
         """Some hosts cut a long description, so the way to the functions comes first."""
+        tools = self._catalog.tools
         parts = []
-        if self._tools:
+        if tools or self._catalog.missing:
             parts.append(
-                f"The program can call {len(self._tools)} tools, as often as it needs. "
-                f"search_tools gives their signatures. {prompt.CALLING}"
+                f"The program can call {len(tools)} tools, as often as it needs. "
+                f"search_tools gives their signatures. {prompt.CALLING} "
+                "To see an image that a tool returns, make it the last expression."
             )
-        if self._missing:
-            parts.append(f"These servers did not start: {', '.join(self._missing)}.")
-        parts.append(prompt.rules(await self._sandbox.describe()))
-        if self._tools:
-            names = "Tools: " + ", ".join(tool.name for tool in self._tools)
-            listings = (prompt.signatures(self._tools), names)
-            parts += [text for text in listings if len(text) <= MAX_LISTING_CHARS][:1]
-        return "\n\n".join(parts)
+        if self._catalog.confirmed:
+            parts.append("Some calls wait for the person to confirm them. Don't retry a refusal.")
+        parts += [*self._absences(), prompt.rules(self._runner.description)]
+        if tools and self._signatures_fit():
+            parts += [prompt.signatures(tools), _instructions(self._catalog.server_of.values())]
+        elif 0 < len(names := ", ".join(tool.name for tool in tools)) <= MAX_LISTING_CHARS:
+            parts.append(f"Tools: {names}")
+        return "\n\n".join(filter(None, parts))
+
+    def _signatures_fit(self) -> bool:
+        sizes = itertools.accumulate(len(prompt.signature(t)) + 2 for t in self._catalog.tools)
+        return all(size <= MAX_LISTING_CHARS for size in sizes)
+
+    def _absences(self) -> list[str]:
+        groups = {
+            state: ", ".join(u.name for u in self._catalog.missing if u.starting == starting)
+            for state, starting in (("are still starting", True), ("did not start", False))
+        }
+        return [f"These servers {state}: {names}." for state, names in groups.items() if names]
+
+
+def _instructions(upstreams: Iterable[Upstream]) -> str:
+    """The servers' own advice to a model. Short texts leave their share to the longer ones."""
+    texts = {u.name: text for u in upstreams if (text := u.instructions.strip())}
+    room = MAX_INSTRUCTION_CHARS
+    for n, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+        texts[name] = shorten(visible(texts[name]), room // (len(texts) - n))
+        room = max(room - len(texts[name]), 0)
+    return "\n\n".join(
+        f"The server {name!r} says, of its own tools:\n" + textwrap.indent(text, "> ")
+        for name, text in texts.items()
+    )
 
 
 def _text(text: str, *, failed: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=encodable(text))], is_error=failed)
-
-
-def _attachment(name: str, data: bytes) -> types.ContentBlock:
-    encoded = base64.b64encode(data).decode()
-    for image_type, magic in IMAGE_TYPES.items():
-        if re.match(magic, data):
-            return types.ImageContent(data=encoded, mime_type=image_type)
-    uri = "glovebox:///out/" + quote(encodable(name))
-    kind = mimetypes.guess_type(uri)[0]
-    if len(data) <= TEXT_CHARS:
-        with contextlib.suppress(UnicodeDecodeError):
-            text = types.TextResourceContents(uri=uri, mime_type=kind, text=data.decode())
-            return types.EmbeddedResource(resource=text)
-    blob = types.BlobResourceContents(uri=uri, blob=encoded, mime_type="application/octet-stream")
-    return types.EmbeddedResource(resource=blob)
+    return types.CallToolResult(content=[types.TextContent(text=visible(text))], is_error=failed)

@@ -1,0 +1,138 @@
+"""A program's result as MCP content, bounded so that it can't fill the model's context."""
+
+import base64
+import contextlib
+import dataclasses
+import itertools
+import mimetypes
+from typing import Any
+from urllib.parse import quote
+
+from mcp import MCPError, types
+
+from ..result import TEXT_CHARS, Result, encodable, quoted
+from .images import image_type
+
+MAX_IMAGES = 10
+MAX_FILE_BLOCKS = 20
+MAX_FILE_CHARS = TEXT_CHARS  # of all the files in one result together, as text or base64
+MAX_LISTED_FILES = 100
+MAX_URI_CHARS = 500
+MAX_KEPT_BYTES = 64 << 20
+MAX_KEPT_FILES = 20_000
+FIRST_VERSION_WITH_LINKS = "2025-06-18"
+
+Contents = types.TextResourceContents | types.BlobResourceContents
+
+
+class Files:
+    """The latest runs' files, which the host can read as resources."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, bytes] = {}
+        self._runs = itertools.count(1)
+
+    def keep(self, files: dict[str, bytes]) -> str:
+        """Returns what comes before a file's name in its URI."""
+        folder = f"glovebox:///runs/{next(self._runs)}/out/"
+        self._kept |= {_uri(folder, name): data for name, data in files.items()}
+        size = sum(len(uri) + len(data) for uri, data in self._kept.items())
+        for uri in list(self._kept):
+            if size <= MAX_KEPT_BYTES and len(self._kept) <= MAX_KEPT_FILES:
+                break
+            size -= len(uri) + len(self._kept.pop(uri))
+        return folder
+
+    def read(self, uri: str) -> Contents:
+        if uri not in self._kept:
+            raise MCPError(types.INVALID_PARAMS, "there is no such file, or it is no longer kept")
+        return _contents(uri, self._kept[uri])
+
+
+def render(result: Result, files: Files, protocol_version: str) -> list[types.ContentBlock]:
+    images: list[types.ContentBlock] = []
+    listed = dict(itertools.islice(result.files.items(), MAX_LISTED_FILES))
+    value = _lift_images(result.value, images)
+    text = dataclasses.replace(result, value=value, files=listed).text()
+    blocks: list[types.ContentBlock] = []
+    left_out: dict[str, bytes] = {}
+    room = MAX_FILE_CHARS
+    for name, data in result.files.items():
+        if len(images) < MAX_IMAGES and (image := _image(data)):
+            images.append(image)
+            continue
+        uri = _uri("glovebox:///out/", name)
+        if len(blocks) < MAX_FILE_BLOCKS and len(data) <= room and len(uri) <= MAX_URI_CHARS:
+            contents = _contents(uri, data)
+            size = len(getattr(contents, "blob", data))
+            if size <= room:
+                room -= size
+                blocks.append(types.EmbeddedResource(resource=contents))
+                continue
+        left_out[name] = data
+    if left_out:
+        folder = files.keep(left_out)
+        text += (
+            f"\n{len(left_out)} of the {len(result.files)} files did not fit here. "
+            f"Each can be read as the resource {folder}NAME."
+        )
+        if protocol_version >= FIRST_VERSION_WITH_LINKS:
+            blocks += _links(folder, left_out, MAX_FILE_BLOCKS - len(blocks))
+    return [types.TextContent(text=text), *images, *blocks]
+
+
+def _lift_images(value: Any, images: list[types.ContentBlock]) -> Any:
+    """Moves MCP's image blocks from anywhere in the value to `images`, and leaves a note."""
+    if isinstance(value, list):
+        return [_lift_images(item, images) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") != "image" or not isinstance(value.get("data"), str):
+        return {key: _lift_images(item, images) for key, item in value.items()}
+    if len(images) >= MAX_IMAGES:
+        return value | {"data": f"(not shown: a result holds {MAX_IMAGES} images)"}
+    with contextlib.suppress(ValueError):
+        if image := _image(base64.b64decode(value["data"])):
+            images.append(image)
+            return value | {"data": f"(shown as image {len(images)})"}
+    return value
+
+
+def _image(data: bytes) -> types.ImageContent | None:
+    kind = image_type(data)
+    return types.ImageContent(data=_base64(data), mime_type=kind) if kind else None
+
+
+def _links(folder: str, files: dict[str, bytes], count: int) -> list[types.ResourceLink]:
+    uris = ((_uri(folder, name), data) for name, data in files.items())
+    links = (
+        types.ResourceLink(
+            uri=uri, name=uri.removeprefix(folder), size=len(data), mime_type=_guess_type(uri)
+        )
+        for uri, data in uris
+        if len(uri) <= MAX_URI_CHARS
+    )
+    return list(itertools.islice(links, count))
+
+
+def _contents(uri: str, data: bytes) -> Contents:
+    """A file is never altered, so one with control characters or our headings is not text."""
+    with contextlib.suppress(UnicodeDecodeError):
+        text = data.decode()
+        if quoted(text, len(text)) == text.replace("\r\n", "\n").removesuffix("\n"):
+            return types.TextResourceContents(uri=uri, mime_type=_guess_type(uri), text=text)
+    # Not the name's type: a host would pass a damaged "image/png" to the model.
+    kind = "application/octet-stream"
+    return types.BlobResourceContents(uri=uri, blob=_base64(data), mime_type=kind)
+
+
+def _uri(folder: str, name: str) -> str:
+    return folder + quote(encodable(name))
+
+
+def _guess_type(uri: str) -> str | None:
+    return mimetypes.guess_type(uri)[0]
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

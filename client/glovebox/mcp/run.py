@@ -1,0 +1,212 @@
+"""What a running program says to the host: questions for the person, and progress.
+
+Until MCP 2026-07-28 a server sends a question as a request of its own. From then on it answers the
+host's call with the question, and the host calls again with the person's answer. The program runs
+in a task of its own, which waits between the two calls, so nothing runs twice.
+"""
+
+import asyncio
+import contextvars
+import json
+import logging
+import secrets
+import textwrap
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import ServerRequestContext
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from ..errors import ToolError
+
+MAX_QUESTION_CHARS = 100_000
+MAX_ROUNDS = (
+    10  # the official clients give up after as many, and the program's output would be lost
+)
+MAX_WAITING_RUNS = 64
+GATHER_SECONDS = 0.05  # calls that a program makes together are asked about in one round
+PROGRESS_BURST = 100
+PROGRESS_PER_SECOND = 10
+MAX_PROGRESS_CHARS = 300
+
+NO_FIELDS = {"type": "object", "properties": {}}
+
+log = logging.getLogger("glovebox.mcp")
+
+Context = ServerRequestContext[Any]
+Program = Coroutine[Any, Any, types.CallToolResult]
+Outcome = types.CallToolResult | types.InputRequiredResult
+
+current_run = contextvars.ContextVar["Run"]("glovebox_mcp_run")
+
+
+class Run:
+    def __init__(self, program: Program, context: Context) -> None:
+        self._context = context  # of the host's latest call
+        self._attended = True  # that call is still waiting
+        self._questions: dict[str, tuple[str, asyncio.Future[object]]] = {}
+        self._asked = asyncio.Event()
+        self._one_question = asyncio.Lock()
+        self._rounds = 0
+        self._began = time.monotonic()
+        self._reports = 0
+        variables = contextvars.copy_context()
+        variables.run(current_run.set, self)
+        self.task = asyncio.create_task(program, context=variables)
+
+    async def confirm(self, server: str, tool: str, arguments: dict[str, Any]) -> None:
+        """Raises ToolError unless the person accepts this very call."""
+        if not _can_ask(self._context):
+            raise ToolError("the call was refused: it needs confirming, and this host can't ask")
+        question = _question(server, tool, arguments)
+        if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            answer = await self._ask_in_result(question)
+        else:
+            answer = await self._ask_by_request(question)
+        if not isinstance(answer, types.ElicitResult):
+            raise ToolError("the call was refused: the host gave no answer from the person")
+        if answer.action != "accept":
+            raise ToolError("the call was refused by the person")
+
+    async def report_progress(
+        self, name: str, progress: float, total: float | None, message: str | None
+    ) -> None:
+        """Progress must only rise, and each call has its own scale. So the host gets a count."""
+        allowed = PROGRESS_BURST + PROGRESS_PER_SECOND * (time.monotonic() - self._began)
+        if self._attended and self._reports < allowed:
+            self._reports += 1
+            amount = f"{progress:g}" if total is None else f"{progress:g} of {total:g}"
+            text = f"{name}: {amount}" + (f": {message}" if message else "")
+            text = _printable(text[:MAX_PROGRESS_CHARS])
+            await self._context.session.report_progress(self._reports, message=text)
+
+    async def attend(self, context: Context, answers: types.InputResponses) -> Outcome:
+        """Waits, for one call of the host's, until the program ends or has questions."""
+        self._context, self._attended = context, True
+        for key, answer in answers.items():
+            if key in self._questions and not self._questions[key][1].done():
+                self._questions.pop(key)[1].set_result(answer)
+        try:
+            while not self.task.done():
+                if self._questions:
+                    await asyncio.sleep(GATHER_SECONDS)
+                    if requests := self._next_round():
+                        state = secrets.token_urlsafe()
+                        return types.InputRequiredResult(
+                            input_requests=requests, request_state=state
+                        )
+                await self._question_or_end()
+            return self.task.result()
+        except BaseException:
+            self.task.cancel()
+            raise
+        finally:
+            self._attended = False
+
+    async def _question_or_end(self) -> None:
+        self._asked.clear()
+        asked = asyncio.create_task(self._asked.wait())
+        try:
+            await asyncio.wait([asked, self.task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asked.cancel()
+
+    def _next_round(self) -> types.InputRequests:
+        requests: types.InputRequests = {}
+        for key, (question, answer) in self._questions.items():
+            if answer.done():
+                continue
+            if self._rounds < MAX_ROUNDS:
+                form = types.ElicitRequestFormParams(message=question, requested_schema=NO_FIELDS)
+                requests[key] = types.ElicitRequest(params=form)
+            else:
+                answer.set_exception(
+                    ToolError(
+                        f"the call was not made: a program can stop to ask {MAX_ROUNDS} times. "
+                        "Go on in a new program; calls made with asyncio.gather count once"
+                    )
+                )
+        self._rounds += bool(requests)
+        return requests
+
+    async def _ask_in_result(self, question: str) -> object:
+        key = secrets.token_urlsafe()
+        answer = asyncio.get_running_loop().create_future()
+        self._questions[key] = question, answer
+        self._asked.set()
+        try:
+            return await answer
+        finally:
+            self._questions.pop(key, None)
+
+    async def _ask_by_request(self, question: str) -> object:
+        async with self._one_question:
+            try:
+                session, request_id = self._context.session, self._context.request_id
+                return await session.elicit_form(question, NO_FIELDS, request_id)
+            except (MCPError, ValueError) as error:
+                log.warning("the host could not ask the person: %r", str(error))
+                return None
+
+
+class Runs:
+    """The programs that wait for the host to call again with the person's answers."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, tuple[Run, object]] = {}
+
+    async def start(
+        self, program: Program, context: Context, params: types.CallToolRequestParams
+    ) -> Outcome:
+        return await self._attend(Run(program, context), context, params)
+
+    async def resume(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
+        """A state works once, and only with the arguments that it was given for."""
+        state = params.request_state or ""
+        if state not in self._waiting or self._waiting[state][1] != params.arguments:
+            raise MCPError(types.INVALID_PARAMS, "no program is waiting for this answer")
+        return await self._attend(self._waiting.pop(state)[0], context, params)
+
+    def close(self) -> None:
+        for run, _ in self._waiting.values():
+            run.task.cancel()
+
+    async def _attend(
+        self, run: Run, context: Context, params: types.CallToolRequestParams
+    ) -> Outcome:
+        outcome = await run.attend(context, params.input_responses or {})
+        if isinstance(outcome, types.InputRequiredResult):
+            assert outcome.request_state
+            self._waiting[outcome.request_state] = run, params.arguments
+            if len(self._waiting) > MAX_WAITING_RUNS:
+                self._waiting.pop(next(iter(self._waiting)))[0].task.cancel()
+        return outcome
+
+
+def _can_ask(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    # A host that names no mode has forms.
+    return modes is not None and (modes.form is not None or modes.url is None)
+
+
+def _question(server: str, tool: str, arguments: dict[str, Any]) -> str:
+    """The arguments are never cut, and a long one can't push a short one out of sight."""
+    shortest_first = dict(sorted(arguments.items(), key=lambda item: len(json.dumps(item))))
+    lines = json.dumps(shortest_first, ensure_ascii=False, indent=2).split("\n")
+    # Indented, it is a code block in a host that renders Markdown, so no markup in it takes effect.
+    shown = textwrap.indent("\n".join(map(_printable, lines)), "    ")
+    if len(shown) > MAX_QUESTION_CHARS:
+        raise ToolError(
+            f"the call was refused: it needs confirming, and arguments of more than "
+            f"{MAX_QUESTION_CHARS} characters are too long to show"
+        )
+    return _printable(f"Allow a call to {tool!r} on the server {server!r}?") + f"\n\n{shown}"
+
+
+def _printable(line: str) -> str:
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
