@@ -72,6 +72,7 @@ def test_comments_change_no_value(read):
     [
         ({}, "read write rm"),
         ({"disabledTools": ["rm"]}, "read write"),
+        ({"disabledTools": [" RM "]}, "read write"),
         ({"disabled_tools": ["*"]}, ""),
         ({"excludeTools": ["rm"], "disabledTools": ["write"]}, "read"),
         ({"includeTools": ["read", "rm"], "excludeTools": ["rm"]}, "read"),

@@ -34,10 +34,12 @@ class ToolFilter:
     exclude: tuple[str, ...] = ()
 
     def allows(self, name: str) -> bool:
-        def listed(patterns: Iterable[str]) -> bool:
+        def listed(name: str, patterns: Iterable[str]) -> bool:
             return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
-        return all(map(listed, self.include)) and not listed(self.exclude)
+        # A slip of case or a stray space must not leave a tool on offer.
+        withheld = listed(name.casefold(), (text.strip().casefold() for text in self.exclude))
+        return not withheld and all(listed(name, patterns) for patterns in self.include)
 
 
 @dataclass(frozen=True)
