@@ -2,7 +2,8 @@ project(
   'glovebox', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
+                    'b_lundef=false'],
 )
 
 cc = meson.get_compiler('c')
@@ -17,15 +18,26 @@ if get_option('optimization') != '0' and not get_option('broker_sanitizers')
   hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
 endif
 warnings = ['-Wconversion', '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes',
+            '-Wno-missing-field-initializers',
             '-Werror=unused-result', '-Werror=implicit-function-declaration']
-add_project_arguments('-D_GNU_SOURCE', cc.get_supported_arguments(hardening + warnings),
+# The assertions are part of the hardening, so they stay in a release build.
+add_project_arguments('-D_GNU_SOURCE', '-UNDEBUG', cc.get_supported_arguments(hardening + warnings),
                       language: 'c')
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 subdir('src')
-executable('glovebox', link_whole: broker_objects, dependencies: core, install: true)
-executable('glovebox-executor', link_whole: executor_objects, dependencies: [seccomp, libpython],
-           pie: not get_option('static_python'), install: true)
+program_parts = [program_objects, broker_objects, confine_objects]
+# The sanitizers open files and trace their own process, so they can't work in a confined broker.
+unconfined = get_option('broker_sanitizers') ? ['tests/sanitized.c'] : []
+executable('glovebox', unconfined, link_whole: program_parts,
+           link_args: unconfined.length() > 0 ? ['-Wl,--wrap=confine_reader'] : [],
+           dependencies: [core, confine_libraries], install: true)
+
+# An extension module for Python. It is named, and installed, as the second program.
+module_parts = [module_objects, confine_objects]
+module_link_args = ['-shared']
+executable('glovebox-executor', link_whole: module_parts, link_args: module_link_args,
+           dependencies: confine_libraries, pie: false, install: true)
 
 if get_option('client')
   subdir('client')

@@ -126,7 +126,7 @@ static void become_ready(struct world *world, struct cursor line)
 /* The pool's reasons are printable ASCII, and shorter than a fault's message by 64. */
 static void become_unavailable(struct world *world, struct cursor line)
 {
-    char reason[RPC_MAX_FAULT_SIZE - 64] = "";
+    char reason[FAULT_MAX_SIZE - 64] = "";
     struct span text = expand(world, line);
     for (size_t i = 0; i < text.size && i < sizeof reason - 1; i++)
         reason[i] = (char)(span_is_printable(span_slice(text, i, 1)) ? text.bytes[i] : '?');
@@ -201,7 +201,7 @@ static void use_resources(struct world *world, struct cursor line)
 
 static void set_refusal(struct world *world, struct cursor line)
 {
-    static const enum rpc_code codes[] = {RPC_OK, RPC_BUSY, RPC_UNAVAILABLE, RPC_CANCELLED};
+    static const enum fault_code codes[] = {RPC_OK, RPC_BUSY, RPC_UNAVAILABLE, RPC_CANCELLED};
     world->refusal = codes[take_number(&line) % COUNT_OF(codes)];
 }
 

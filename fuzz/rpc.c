@@ -21,7 +21,7 @@ static void check_round_trip(const struct rpc_message *message, enum outbox_fram
     outbox_free(&outbox);
 }
 
-static void check_refusal(struct span id, const struct rpc_fault *fault)
+static void check_refusal(struct span id, const struct fault *fault)
 {
     struct outbox outbox = {0};
     REQUIRE(span_is_printable(span_of_string(fault->message)));
@@ -60,7 +60,7 @@ static void check_execute(const struct rpc_message *message, const struct value 
     struct limits ceiling = limits_standard(), expected;
     struct request request;
     struct span code;
-    struct rpc_fault fault;
+    struct fault fault;
     bool accepted = request_read(&request, &ceiling, message->body, &code, &fault);
     REQUIRE(accepted == request_predict(params, &ceiling, &expected));
     if (accepted) {
@@ -80,7 +80,7 @@ void fuzz_one(struct cursor input)
     struct span bytes = cursor_take(&input, SIZE_MAX);
     struct message expected = message_read(bytes);
     struct rpc_message message;
-    struct rpc_fault fault;
+    struct fault fault;
     if (!rpc_decode(bytes, &message, &fault)) {
         REQUIRE(fault.code == expected.fault && fault.code != RPC_OK);
         REQUIRE(span_equals(message.id, expected.id ? expected.id->raw : SPAN("null")));

@@ -41,7 +41,7 @@ WRAP(void, child_kill, struct child *child)
     __real_child_kill(child);
 }
 
-WRAP(bool, limits_lower, struct limits *limits, struct span object, struct rpc_fault *fault)
+WRAP(bool, limits_lower, struct limits *limits, struct span object, struct fault *fault)
 {
     bool is_lowered = __real_limits_lower(limits, object, fault);
     if (is_off("timeout"))
@@ -54,9 +54,9 @@ WRAP(bool, limits_lower, struct limits *limits, struct span object, struct rpc_f
 }
 
 /* Without the monitor, a violation is shrugged off. Its call is answered, so that none waits. */
-WRAP(void, run_abort, struct connection *connection, enum rpc_code code, const char *format, ...)
+WRAP(void, run_abort, struct connection *connection, enum fault_code code, const char *format, ...)
 {
-    char message[RPC_MAX_FAULT_SIZE];
+    char message[FAULT_MAX_SIZE];
     va_list arguments;
     va_start(arguments, format);
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"

@@ -172,7 +172,7 @@ static void check_result(const struct judged_run *run, const struct message *res
 }
 
 /* Has anything happened that ends a run with this code? The first verdict stands. */
-static bool is_justified(const struct referee *referee, enum rpc_code code)
+static bool is_justified(const struct referee *referee, enum fault_code code)
 {
     const struct judged_run *run = &referee->run;
     bool has_claim = is_valid_claim(&run->claim);
@@ -200,7 +200,7 @@ static bool is_justified(const struct referee *referee, enum rpc_code code)
 void referee_check_terminal(struct referee *referee, const struct message *response)
 {
     struct judged_run *run = &referee->run;
-    enum rpc_code code = message_code(response);
+    enum fault_code code = message_code(response);
     const struct value *data =
         code == RPC_OK ? response->body : value_member(response->body, "data");
     run->is_open = false;

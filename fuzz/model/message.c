@@ -53,7 +53,7 @@ struct span message_answered_id(struct span bytes)
     return method ? SPAN_EMPTY : value_raw(id);
 }
 
-enum rpc_code message_code(const struct message *message)
+enum fault_code message_code(const struct message *message)
 {
     if (message->kind == RPC_RESULT)
         return RPC_OK;
@@ -61,7 +61,7 @@ enum rpc_code message_code(const struct message *message)
     REQUIRE(value_text(value_member(message->body, "message")).size > 0);
     double code = value_number(value_member(message->body, "code"));
     REQUIRE(code >= -32700 && code <= -32001);
-    return (enum rpc_code)code;
+    return (enum fault_code)code;
 }
 
 static struct span take_exactly(struct cursor *stream, uint64_t size)

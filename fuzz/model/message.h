@@ -5,7 +5,7 @@
 #include "wire/rpc.h"
 
 struct message {
-    enum rpc_code fault; /* unless RPC_OK, only `id` is set: the one to answer with, or NULL */
+    enum fault_code fault; /* unless RPC_OK, only `id` is set: the one to answer with, or NULL */
     enum rpc_kind kind;
     const struct value *root, *id, *method, *body;
     size_t size;
@@ -17,7 +17,7 @@ struct message message_read(struct span bytes);
 struct span message_answered_id(struct span bytes);
 
 /* The code of an error that the broker worded, or RPC_OK for a result. */
-enum rpc_code message_code(const struct message *message);
+enum fault_code message_code(const struct message *message);
 
 /* Takes the frame that must come next, whole and in its shortest form. Returns its payload. */
 struct span message_take_length_frame(struct cursor *stream);

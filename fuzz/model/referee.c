@@ -26,7 +26,7 @@ static bool is_running(const struct judged_run *run)
     return run->is_open && run->is_ready && !run->is_signalled;
 }
 
-void referee_expect_end(struct referee *referee, enum rpc_code code)
+void referee_expect_end(struct referee *referee, enum fault_code code)
 {
     referee->event.cause = code;
     referee->event.must_end = true;
@@ -64,7 +64,7 @@ void referee_expect_message(struct referee *referee, struct span bytes)
         referee_expect_end(referee, RPC_CANCELLED);
 }
 
-void referee_expect_loss(struct referee *referee, enum rpc_code code)
+void referee_expect_loss(struct referee *referee, enum fault_code code)
 {
     referee->event.message.fault = code;
     referee->event.owes_reply = true;
@@ -183,7 +183,7 @@ static void check_output(struct judged_run *run, const struct message *message)
 }
 
 /* What a request that starts no run must get. A description may also be too large. */
-static enum rpc_code predict_reply(const struct referee *referee, const struct message *request)
+static enum fault_code predict_reply(const struct referee *referee, const struct message *request)
 {
     struct limits limits;
     if (request->fault != RPC_OK || value_is(request->method, "describe"))
@@ -199,13 +199,13 @@ static enum rpc_code predict_reply(const struct referee *referee, const struct m
 static void check_reply(struct referee *referee, const struct message *reply)
 {
     const struct message *request = &referee->event.message;
-    enum rpc_code code = message_code(reply);
+    enum fault_code code = message_code(reply);
     REQUIRE(referee->event.owes_reply);
     referee->event.owes_reply = false;
     REQUIRE(span_equals(reply->id->raw, request->id ? request->id->raw : SPAN("null")));
     if (code == RPC_INTERNAL_ERROR && heap_failures() > 0)
         return;
-    enum rpc_code expected = predict_reply(referee, request);
+    enum fault_code expected = predict_reply(referee, request);
     REQUIRE(code == expected || (expected == RPC_OK && code == RPC_TOO_LARGE));
 }
 

@@ -51,8 +51,8 @@ struct judged_run {
     size_t asked, outstanding, recorded;
     size_t counted;        /* `asked`, as it was before this event */
     size_t read_inward;    /* of what is pending for the executor */
-    enum rpc_code verdict; /* why it was signalled */
-    enum rpc_code recorded_code;
+    enum fault_code verdict; /* why it was signalled */
+    enum fault_code recorded_code;
 };
 
 struct referee {
@@ -66,8 +66,8 @@ struct referee {
     struct event {
         struct message message; /* from the orchestrator */
         bool owes_reply;
-        enum rpc_code lost;  /* why a message was lost, if one was */
-        enum rpc_code cause; /* what the event may end the run with */
+        enum fault_code lost;  /* why a message was lost, if one was */
+        enum fault_code cause; /* what the event may end the run with */
         bool must_end;
     } event;
 };
@@ -76,9 +76,9 @@ void referee_init(struct referee *referee, struct connection *connection);
 
 /* Before an event, if it is one of these. */
 void referee_expect_message(struct referee *referee, struct span bytes);
-void referee_expect_loss(struct referee *referee, enum rpc_code code);
+void referee_expect_loss(struct referee *referee, enum fault_code code);
 void referee_expect_bytes(struct referee *referee, struct span bytes);
-void referee_expect_end(struct referee *referee, enum rpc_code code);
+void referee_expect_end(struct referee *referee, enum fault_code code);
 void referee_pass_time(struct referee *referee, uint64_t ms, bool until_tick);
 
 /* After every event. */

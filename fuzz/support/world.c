@@ -15,7 +15,7 @@ static uint64_t now_ms(void *self)
 }
 
 static bool acquire(void *self, struct span id, struct span code, const struct limits *limits,
-                    struct rpc_fault *fault)
+                    struct fault *fault)
 {
     struct world *world = self;
     referee_acquire(&world->referee, id, code, limits);

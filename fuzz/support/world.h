@@ -13,7 +13,7 @@ struct world {
     /* What the host answers when it is asked. */
     struct tape description;
     struct usage usage;
-    enum rpc_code refusal;
+    enum fault_code refusal;
     bool is_hidden; /* the executor's memory */
 
     uint32_t chunk_size;

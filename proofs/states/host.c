@@ -10,7 +10,7 @@ static uint64_t now_ms(void *self)
 }
 
 static bool acquire(void *self, struct span id, struct span code, const struct limits *limits,
-                    struct rpc_fault *fault)
+                    struct fault *fault)
 {
     (void)self, (void)id, (void)code, (void)limits;
     require(step.world->run.stage == IDLE, "one run at a time");

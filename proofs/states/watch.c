@@ -100,7 +100,7 @@ static void watch_queue(const struct outbox *outbox, size_t *seen,
         struct frame_parser parser = {.limit = MESSAGE_BYTES + RPC_ENVELOPE_ROOM};
         struct span body;
         struct rpc_message message;
-        struct rpc_fault fault;
+        struct fault fault;
         require(frame_parse(&parser, &queue, &body) == FRAME_LAST_PIECE &&
                     rpc_decode(body, &message, &fault),
                 "a queue holds only whole JSON-RPC messages");

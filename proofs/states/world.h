@@ -27,7 +27,7 @@ enum stage {
     RELEASED,
 };
 
-/* Verdicts beside those of enum rpc_code. */
+/* Verdicts beside those of enum fault_code. */
 enum {
     GOES_ON = 1,
     CANNOT_HAPPEN = 2,

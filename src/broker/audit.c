@@ -1,209 +1,240 @@
 #include "broker/audit.h"
 
+#include "broker/kernel.h"
 #include "broker/log.h"
-#include "broker/loop.h"
 #include "wire/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <inttypes.h>
 #include <sha2.h>
-#include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
+/* Or a stranger, or a program with no tool at all, could fill the disk and so stop all runs. */
 enum {
-    FORMAT_VERSION = 1,
-    PIPE_BYTES = 1 << 20,
-    REFUSALS_PER_MINUTE = 600, /* or strangers could fill the disk, and so stop all runs */
+    REFUSED_HANDSHAKES_PER_MINUTE = 600,
+    REFUSED_CALLS_PER_RUN = 16,
 };
 
-static const struct audit_subject nobody = {0, 0};
-
-static bool ends_in_mid_line(const char *path, off_t size)
+void audit_close(struct audit *audit)
 {
-    char last = '\n';
-    int fd = size > 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd < 0)
-        return false;
-    bool is_read = pread(fd, &last, 1, size - 1) == 1;
-    close(fd);
-    return is_read && last != '\n';
+    kernel_close(&audit->fd);
+    buffer_free(&audit->line);
+    audit->written = 0;
 }
 
-/* On failure the old file, if any, stays. */
-static bool open_log(struct audit *audit)
+void audit_adopt(struct audit *audit, int fd, bool ends_in_mid_line)
 {
-    int fd =
-        open(audit->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-    if (fd < 0)
-        return false;
-    if (audit->fd >= 0)
-        close(audit->fd);
+    audit_close(audit);
     audit->fd = fd;
-    audit->is_torn = ends_in_mid_line(audit->path, lseek(fd, 0, SEEK_END));
-    fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES); /* we never wait, so a pipe's reader needs some slack */
-    return true;
+    audit->was_linked = kernel_is_linked(fd);
+    buffer_put(&audit->line, ends_in_mid_line ? SPAN("\n") : SPAN_EMPTY);
 }
 
-bool audit_open(struct audit *audit, const char *path)
+/* One request at a time, so the keeper's socket never fills. */
+static void ask_keeper(struct audit *audit)
 {
-    *audit = (struct audit){.path = path, .fd = -1};
-    return !path || open_log(audit) || log_line("--audit-log %s: %s", path, strerror(errno));
+    if (audit->path && !audit->is_reopening)
+        audit->is_reopening =
+            kernel_write(audit->keeper, (struct span){&(uint8_t){LAUNCH_LOG}, 1}) == 1;
 }
 
 void audit_reopen(struct audit *audit)
 {
-    if (!audit->path)
-        return;
-    if (open_log(audit))
-        audit_event(audit, "reopen", nobody, NULL, 0);
-    else
-        log_line("can't reopen the audit log %s as uid %u: %s; still writing to the old file",
-                 audit->path, geteuid(), strerror(errno));
+    audit->reopen_error = 0; /* so that the operator hears of a failure again */
+    ask_keeper(audit);
 }
 
-/* Half a line is taken back where the file allows it, and else ended before the next. */
-static int append(struct audit *audit, struct span line)
+/* Writes what is left of the line. Returns 0, or an errno. */
+static int flush(struct audit *audit)
 {
-    ssize_t written = write(audit->fd, line.bytes, line.size);
-    if (written < 0)
-        return errno;
-    if ((size_t)written == line.size) {
-        audit->is_torn = false;
-        return 0;
+    struct span line = buffer_span(&audit->line);
+    while (audit->written < line.size) {
+        ssize_t size = kernel_write(
+            audit->fd, (struct span){line.bytes + audit->written, line.size - audit->written});
+        if (size <= 0)
+            return size < 0 ? errno : EIO;
+        audit->written += (size_t)size;
     }
-    audit->is_torn |= ftruncate(audit->fd, lseek(audit->fd, 0, SEEK_CUR) - written) != 0;
-    return ENOSPC;
+    buffer_free(&audit->line);
+    audit->written = 0;
+    return 0;
 }
 
-static void begin(const struct audit *audit, struct buffer *record, const char *event,
-                  struct audit_subject subject)
+/* A line that was cut short is finished before the next one, so that none is ever torn. */
+static int append(struct audit *audit, const struct buffer *record)
 {
-    struct timespec now;
-    struct tm parts;
-    char time[48];
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t size = strftime(time, sizeof time, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    snprintf(time + size, sizeof time - size, ".%03ldZ", now.tv_nsec / 1000000);
-
-    struct control_member members[7] = {{"version", NULL, FORMAT_VERSION},
-                                        {"time", time, 0},
-                                        {"event", event, 0},
-                                        {"pid", NULL, getpid()}};
-    size_t count = 4;
-    if (subject.connection > 0)
-        members[count++] = (struct control_member){"connection", NULL, (int64_t)subject.connection};
-    if (subject.run > 0)
-        members[count++] = (struct control_member){"run", NULL, (int64_t)subject.run};
-    if (audit->unlogged > 0)
-        members[count++] = (struct control_member){"unlogged", NULL, (int64_t)audit->unlogged};
-    buffer_put(record, SPAN("{"));
-    control_put_members(record, members, count);
+    if (audit->was_linked && !kernel_is_linked(audit->fd)) {
+        ask_keeper(audit);
+        return ENOENT;
+    }
+    int error = flush(audit);
+    if (error != 0)
+        return error;
+    text_put_ascii(&audit->line, buffer_span(record));
+    buffer_put(&audit->line, SPAN("}\n"));
+    error = record->failed || audit->line.failed ? ENOMEM : flush(audit);
+    if (audit->written == 0)
+        buffer_free(&audit->line);
+    return error;
 }
 
-/* Consumes the record. */
-static bool finish(struct audit *audit, struct buffer *record, const struct control_member *members,
-                   size_t count)
+static void put_count(struct buffer *record, const char *name, uint64_t count)
 {
-    buffer_put(record, count > 0 ? SPAN(",") : SPAN_EMPTY);
-    control_put_members(record, members, count);
-    struct buffer line = {.failed = record->failed};
-    buffer_put(&line, audit->is_torn ? SPAN("\n") : SPAN_EMPTY);
-    text_put_ascii(&line, buffer_span(record));
-    buffer_put(&line, SPAN("}\n"));
+    if (count > 0)
+        buffer_format(record, ",\"%s\":%" PRIu64, name, count);
+}
 
-    int error = line.failed ? ENOMEM : append(audit, buffer_span(&line));
+static struct buffer begin(const struct audit *audit, const char *event, struct subject subject)
+{
+    struct buffer record = {0};
+    struct timespec now = kernel_time_of_day();
+    char time[32];
+    strftime(time, sizeof time, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
+    buffer_format(&record, "{\"version\":1,\"time\":\"%s.%03ldZ\",\"event\":\"%s\",\"pid\":%d",
+                  time, now.tv_nsec / 1000000, event, audit->pid);
+    put_count(&record, "connection", subject.connection);
+    put_count(&record, "run", subject.run);
+    put_count(&record, "step", subject.step);
+    put_count(&record, "unlogged", audit->unlogged);
+    return record;
+}
+
+/* Writes the record and frees it. `error` then says how that went. */
+static void finish(struct audit *audit, struct buffer *record)
+{
+    int error = audit->path ? append(audit, record) : 0;
     if (error != 0 && audit->error == 0)
-        log_line("can't write the audit log %s: %s; new runs are refused", audit->path,
-                 strerror(error));
+        log_line("can't write the audit log %s: %s; runs and tool calls are refused meanwhile",
+                 audit->path, strerror(error));
     audit->error = error;
     audit->unlogged = error == 0 ? 0 : audit->unlogged + 1;
-    buffer_free(&line);
     buffer_free(record);
-    return error == 0;
 }
 
-void audit_event(struct audit *audit, const char *event, struct audit_subject subject,
-                 const struct control_member *members, size_t count)
+MUST_USE static bool check_written(const struct audit *audit, struct fault *fault)
 {
-    if (!audit->path)
-        return;
-    struct buffer record = {0};
-    begin(audit, &record, event, subject);
-    finish(audit, &record, members, count);
+    return audit->error == 0 ||
+           fault_host(fault, "sandbox unavailable: the audit log can't be written: %s",
+                      strerror(audit->error));
+}
+
+void audit_event(struct audit *audit, const char *event, struct subject subject, const char *peer,
+                 const char *reason)
+{
+    struct buffer record = begin(audit, event, subject);
+    if (peer)
+        buffer_format(&record, ",\"peer\":\"%s\"", peer);
+    if (reason)
+        buffer_format(&record, ",\"reason\":\"%s\"", reason);
+    finish(audit, &record);
+}
+
+void audit_on_reopened(struct audit *audit, const struct launch_reply *reply, int fd)
+{
+    int error = fd >= 0 ? 0 : reply->error != 0 ? reply->error : EMFILE;
+    if (error != 0 && error != audit->reopen_error)
+        log_line("can't reopen the audit log %s as uid %d: %s; still writing to the old file",
+                 audit->path, reply->detail, strerror(error));
+    audit->reopen_error = error;
+    audit->is_reopening = false;
+    if (error == 0) {
+        audit_adopt(audit, fd, reply->detail != 0);
+        audit_event(audit, "reopen", (struct subject){0}, NULL, NULL);
+    }
 }
 
 bool audit_is_working(struct audit *audit)
 {
     if (audit->error != 0) {
-        audit_event(audit, "resume", nobody, NULL, 0);
+        audit_event(audit, "resume", (struct subject){0}, NULL, NULL);
         audit->unlogged -= audit->error != 0; /* a failed probe is no lost record */
     }
     return audit->error == 0;
 }
 
-void audit_refusal(struct audit *audit, uint64_t connection, const char *address,
+void audit_refusal(struct audit *audit, struct subject subject, const char *peer,
                    const char *reason)
 {
-    uint64_t minute = loop_now_ms() / 60000;
+    uint64_t minute = kernel_now_ms() / 60000;
     audit->refusals = minute == audit->refusal_minute ? audit->refusals + 1 : 1;
     audit->refusal_minute = minute;
-    struct control_member members[] = {{"peer", address, 0}, {"reason", reason, 0}};
-    if (audit->refusals <= REFUSALS_PER_MINUTE)
-        audit_event(audit, "refuse", (struct audit_subject){connection, 0}, members, 2);
+    if (audit->refusals <= REFUSED_HANDSHAKES_PER_MINUTE)
+        audit_event(audit, "refuse", subject, peer, reason);
     else
         audit->unlogged++;
 }
 
-bool audit_run(struct audit *audit, struct audit_subject subject, struct span id, struct span code)
+bool audit_program(struct audit *audit, struct subject subject, const struct run *run,
+                   struct fault *fault)
 {
     if (!audit->path)
         return true;
     SHA2_CTX hash;
-    int64_t size = 0;
-    SHA256Init(&hash);
-    struct text_reader reader = text_reader_begin(code);
-    for (struct span piece; text_reader_next(&reader, &piece); size += (int64_t)piece.size)
-        SHA256Update(&hash, piece.bytes, piece.size);
     char digest[SHA256_DIGEST_STRING_LENGTH];
-    struct control_member members[] = {{"code_sha256", SHA256End(&hash, digest), 0},
-                                       {"code_bytes", NULL, size}};
+    size_t size = 0;
+    SHA256Init(&hash);
+    struct text_reader reader = text_reader_begin(run->request.code);
+    for (struct span piece; text_reader_next(&reader, &piece); size += piece.size)
+        SHA256Update(&hash, piece.bytes, piece.size);
 
-    struct buffer record = {0};
-    begin(audit, &record, "run", subject);
-    buffer_put(&record, SPAN(",\"id\":"));
-    buffer_put(&record, id);
-    return finish(audit, &record, members, COUNT_OF(members));
+    bool opens_session = run->id.size == 0;
+    struct buffer record = begin(audit, subject.step > 0 ? "step" : "run", subject);
+    buffer_format(&record, ",\"id\":%.*s,\"code_sha256\":\"%s\",\"code_bytes\":%zu%s",
+                  SPAN_ARGUMENTS(rpc_id_span(opens_session ? &run->session : &run->id)),
+                  SHA256End(&hash, digest), size, opens_session ? ",\"session\":true" : "");
+    finish(audit, &record);
+    return check_written(audit, fault);
 }
 
-void audit_call(struct audit *audit, struct audit_subject subject, const struct call_record *call)
+static struct buffer begin_call(const struct audit *audit, const char *event,
+                                struct subject subject, const struct call *call)
 {
-    if (!audit->path)
-        return;
-    struct control_member members[] = {
-        {"outcome", call->outcome, 0},
-        {"args_bytes", NULL, (int64_t)call->args_bytes},
-        {"answer_bytes", NULL, (int64_t)call->answer_bytes},
-        {"duration_ms", NULL, (int64_t)call->duration_ms},
-    };
-    struct buffer record = {0};
-    begin(audit, &record, "tool_call", subject);
+    struct buffer record = begin(audit, event, subject);
+    put_count(&record, "call", call->id);
     buffer_put(&record, SPAN(",\"tool\":\""));
-    text_put_escaped(&record, tool_name_span(call->tool));
-    buffer_put(&record, SPAN("\""));
-    finish(audit, &record, members, COUNT_OF(members));
+    text_put_escaped(&record, tool_name_span(&call->tool));
+    buffer_format(&record, "\",\"args_bytes\":%" PRIu64, call->args_bytes);
+    return record;
 }
 
-void audit_end(struct audit *audit, struct audit_subject subject, const struct end_record *end)
+bool audit_request(struct audit *audit, struct subject subject, const struct call *call,
+                   struct fault *fault)
+{
+    if (!audit->path)
+        return true;
+    struct buffer record = begin_call(audit, "tool_request", subject, call);
+    finish(audit, &record);
+    return check_written(audit, fault);
+}
+
+void audit_call(struct audit *audit, struct subject subject, const struct call *call,
+                uint64_t now_ms, uint64_t *refused)
 {
     if (!audit->path)
         return;
-    const char *status = end->completed ? "completed" : "error";
-    struct control_member members[] = {{"status", end->code == RPC_OK ? status : "ended", 0},
-                                       {"code", NULL, end->code}};
-    struct buffer record = {0};
-    begin(audit, &record, "outcome", subject);
-    buffer_put(&record, SPAN(",\"usage\":"));
-    usage_put(&record, &end->usage);
-    finish(audit, &record, members, end->code == RPC_OK ? 1 : 2);
+    if (strcmp(call->outcome, "refused") == 0 && ++*refused > REFUSED_CALLS_PER_RUN) {
+        audit->unlogged++;
+        return;
+    }
+    struct buffer record = begin_call(audit, "tool_call", subject, call);
+    buffer_format(&record,
+                  ",\"outcome\":\"%s\",\"answer_bytes\":%" PRIu64 ",\"duration_ms\":%" PRIu64,
+                  call->outcome, call->answer_bytes, now_ms - call->began_ms);
+    finish(audit, &record);
+}
+
+void audit_outcome(struct audit *audit, struct subject subject, const struct outcome *outcome,
+                   uint64_t refused, uint64_t transfer_bytes)
+{
+    if (!audit->path)
+        return;
+    struct buffer record = begin(audit, subject.step > 0 ? "step_outcome" : "outcome", subject);
+    buffer_put(&record, SPAN(","));
+    report_put_usage(&record, &outcome->usage);
+    if (outcome->code == RPC_OK)
+        buffer_format(&record, ",\"status\":\"%s\"", outcome->completed ? "completed" : "error");
+    else
+        buffer_format(&record, ",\"status\":\"ended\",\"code\":%d", outcome->code);
+    put_count(&record, "refused_calls", refused);
+    put_count(&record, "transfer_bytes", transfer_bytes);
+    finish(audit, &record);
 }

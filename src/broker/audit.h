@@ -1,40 +1,58 @@
 /*
- * The audit log: one JSON object to a line, in ASCII, appended by one write. It never holds a
- * program, an argument, a result or the token. docs/operations.md has the format.
+ * The audit log: one JSON object to a line, in ASCII. It never holds a program, an argument, a
+ * result or the token. The broker can only append to it. docs/operations.md has the format.
  */
 #pragma once
 
 #include "run/connection.h"
-#include "wire/control.h"
 
+/* Its owner sets the first three members, and then calls audit_adopt if there is a log. */
 struct audit {
     const char *path; /* NULL if there is no log: every record then succeeds */
+    int keeper, pid;
+
     int fd;
-    int error;         /* of the last write */
-    bool is_torn;      /* the log may end in half a line */
+    bool was_linked;    /* a file that had a name, and so can be deleted */
+    struct buffer line; /* the last record, until all of it is written */
+    size_t written;
+    int error, reopen_error;
+    bool is_reopening;
     uint64_t unlogged; /* records lost or held back since the last one written */
     uint64_t refusal_minute, refusals;
 };
 
-/* Which connection and run a record is about; 0 for none. */
-struct audit_subject {
-    uint64_t connection, run;
+/* What a record is about. Each is 0 if it doesn't apply. */
+struct subject {
+    uint64_t connection, run, step;
 };
 
-/* Both log a failure. After a failed reopening the old file stays in use. */
-MUST_USE bool audit_open(struct audit *audit, const char *path);
+/* Takes an open log over, in place of the old one. */
+void audit_adopt(struct audit *audit, int fd, bool ends_in_mid_line);
+
+/* Asks the keeper to open the log again, and takes its reply. */
 void audit_reopen(struct audit *audit);
+void audit_on_reopened(struct audit *audit, const struct launch_reply *reply, int fd);
 
 /* Tries to write again if the last record was lost. */
 bool audit_is_working(struct audit *audit);
 
-void audit_event(struct audit *audit, const char *event, struct audit_subject subject,
-                 const struct control_member *members, size_t count);
-void audit_refusal(struct audit *audit, uint64_t connection, const char *address,
+/* `peer` and `reason` are the broker's own words, or NULL. */
+void audit_event(struct audit *audit, const char *event, struct subject subject, const char *peer,
+                 const char *reason);
+void audit_refusal(struct audit *audit, struct subject subject, const char *peer,
                    const char *reason);
 
-/* `id` and `code` are JSON. A run may start only if this says true. */
-MUST_USE bool audit_run(struct audit *audit, struct audit_subject subject, struct span id,
-                        struct span code);
-void audit_call(struct audit *audit, struct audit_subject subject, const struct call_record *call);
-void audit_end(struct audit *audit, struct audit_subject subject, const struct end_record *end);
+/* A program may start, and a call may leave, only if these say true. */
+MUST_USE bool audit_program(struct audit *audit, struct subject subject, const struct run *run,
+                            struct fault *fault);
+MUST_USE bool audit_request(struct audit *audit, struct subject subject, const struct call *call,
+                            struct fault *fault);
+
+/* `refused` counts the run's refused calls. Only the first few get a record. */
+void audit_call(struct audit *audit, struct subject subject, const struct call *call,
+                uint64_t now_ms, uint64_t *refused);
+void audit_outcome(struct audit *audit, struct subject subject, const struct outcome *outcome,
+                   uint64_t refused, uint64_t transfer_bytes);
+
+/* Closes the log, and frees everything. */
+void audit_close(struct audit *audit);

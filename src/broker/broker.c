@@ -1,137 +1,155 @@
-#include "broker/broker.h"
-
+#include "broker/listener.h"
 #include "broker/log.h"
-#include "broker/peer.h"
-#include "broker/privilege.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-static void settle_peers(void *self)
+/* Not for ever: a shell that became the broker may have left it a child of its own. */
+#define CHILDREN_MS 500
+
+struct broker {
+    struct service service;
+    struct peers peers;
+    struct listener listener;
+    struct port signals, keeper;
+    bool has_failed;
+};
+
+static bool is_stopping(const struct broker *broker)
 {
-    struct broker *broker = self;
-    for (struct peer *peer = broker->peers, *next; peer; peer = next) {
-        next = peer->next;
-        peer_settle(peer);
+    return broker->service.stop_ms != LOOP_NEVER;
+}
+
+/* Runs get --drain-ms only once, and only if `may_drain`. */
+static void stop(struct broker *broker, bool may_drain)
+{
+    struct service *service = &broker->service;
+    bool drains = may_drain && !is_stopping(broker) && !service->settings->one_shot;
+    service->stop_ms = service->loop.now_ms + (drains ? service->settings->drain_ms : 0);
+    pool_stop_spares(&service->pool);
+    loop_close(&service->loop, &broker->listener.socket);
+    for (struct peer *peer = LIST_FIRST(&broker->peers.all); peer; peer = LIST_NEXT(peer, link))
+        loop_wake(&service->loop, &peer->task);
+}
+
+static void hear_signal(struct broker *broker)
+{
+    struct signalfd_siginfo signal;
+    if (kernel_read(broker->signals.fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGCHLD)
+        pool_reap(&broker->service.pool);
+    else if (signal.ssi_signo == SIGHUP)
+        audit_reopen(&broker->service.audit);
+    else
+        stop(broker, signal.ssi_signo == SIGTERM);
+}
+
+static void hear_keeper(struct broker *broker)
+{
+    struct service *service = &broker->service;
+    struct launch_reply reply;
+    int fds[LAUNCH_DESCRIPTORS];
+    ssize_t size = kernel_receive(broker->keeper.fd, &reply, sizeof reply, fds);
+    if (size == sizeof reply && reply.kind == LAUNCH_TEMPLATE) {
+        pool_on_template(&service->pool, &reply, fds[0]);
+    } else if (size == sizeof reply) {
+        audit_on_reopened(&service->audit, &reply, fds[0]);
+    } else if (size >= 0 || errno != EAGAIN) {
+        log_line("the keeper has died, so the broker stops");
+        broker->has_failed = true;
+        (void)!loop_watch(&service->loop, &broker->keeper, 0);
+        stop(broker, false);
     }
 }
 
-static void stop(struct broker *broker, bool drain)
+/* One turn of the loop: all that the broker ever does. */
+static void turn(struct broker *broker, bool hears_peers)
 {
-    drain &= !broker_is_stopping(broker);
-    broker->stop_ms = loop_now_ms() + (drain ? broker->config->drain_ms : 0);
-    broker->pool.is_closed = true;
-    loop_close_watch(&broker->loop, &broker->listener.socket);
-    settle_peers(broker);
-}
-
-static void handle_signal(void *self, uint32_t events)
-{
-    (void)events;
-    struct broker *broker = self;
-    struct signalfd_siginfo signal;
-    if (read(broker->signals.fd, &signal, sizeof signal) != sizeof signal)
-        return;
-    if (signal.ssi_signo == SIGCHLD)
-        pool_reap(&broker->pool);
-    else if (signal.ssi_signo == SIGHUP)
-        audit_reopen(&broker->audit);
-    else
-        stop(broker, signal.ssi_signo == SIGTERM && !broker->config->one_shot);
-}
-
-static bool open_loop(struct broker *broker)
-{
-    static const int handled[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(handled); i++)
-        sigaddset(&set, handled[i]);
-    signal(SIGCHLD, SIG_DFL); /* if it were ignored, the kernel would reap for us */
-    /* A broker that Ctrl-Z had stopped would enforce no limit. */
-    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTIN, SIGTTOU};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        signal(ignored[i], SIG_IGN);
-    broker->signals =
-        (struct watch){signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), handle_signal, broker, 0};
-    return (sigprocmask(SIG_BLOCK, &set, NULL) == 0 &&
-            loop_open(&broker->loop, settle_peers, broker) &&
-            loop_watch(&broker->loop, &broker->signals, EPOLLIN)) ||
-           log_line("event loop: %s", strerror(errno));
-}
-
-static void wake_peer(void *peer)
-{
-    peer_settle(peer);
-}
-
-/* Everything that needs the starting user's rights comes before the drop. */
-static enum broker_exit start(struct broker *broker)
-{
-    const struct config *config = broker->config;
-    struct pool *pool = &broker->pool;
-    if ((config->listen && !listener_open(broker)) ||
-        !audit_open(&broker->audit, config->audit_log))
-        return BROKER_MISCONFIGURED;
-    if (!spawn_prepare(&pool->spawn, config, "template") || !open_loop(broker))
-        return BROKER_UNAVAILABLE;
-    if (privilege_stage_paths(config))
-        spawn_add_setting(&pool->spawn, "staged=1");
-    if (config->template_runs != 1)
-        spawn_add_setting(&pool->spawn, "common=1");
-    if (!privilege_drop(config))
-        return config->user ? BROKER_MISCONFIGURED : BROKER_UNAVAILABLE;
-
-    pool->config = config;
-    pool->loop = &broker->loop;
-    pool->wake = wake_peer;
-    pool_open(pool);
-    return BROKER_DONE;
-}
-
-static void turn(struct broker *broker)
-{
-    loop_turn(&broker->loop);
-    pool_tend(&broker->pool);
+    struct loop *loop = &broker->service.loop;
+    loop_wait(loop);
+    if (loop_take_events(&broker->signals))
+        hear_signal(broker);
+    if (loop_take_events(&broker->keeper))
+        hear_keeper(broker);
+    for (struct task *task; (task = loop_take_task(loop));)
+        peer_tend(&broker->peers, (struct peer *)task);
+    if (broker->peers.stdio_ended && !is_stopping(broker))
+        stop(broker, false);
+    if (hears_peers)
+        listener_tend(&broker->listener, &broker->peers);
+    pool_tend(&broker->service.pool);
 }
 
 /* No peer is heard until we know whether the sandbox works, and which Python it has. */
-static void serve(struct broker *broker)
+static void serve(struct broker *broker, const struct broker_kit *kit)
 {
-    pool_tend(&broker->pool);
-    while (!broker->pool.has_settled && !broker_is_stopping(broker))
-        turn(broker);
-    if (broker_is_stopping(broker))
+    while (!broker->service.pool.has_settled && !is_stopping(broker))
+        turn(broker, false);
+    if (is_stopping(broker))
         return;
+    listener_open(&broker->listener, &broker->peers, kit);
+    listener_tend(&broker->listener, &broker->peers);
+    if (!broker->service.settings->listen &&
+        !peer_add(&broker->peers, PEER_STDIO, STDIN_FILENO, "stdio")) {
+        log_line(RPC_NO_MEMORY);
+        broker->has_failed = true;
+        return;
+    }
+    while (broker->peers.count > 0 || !is_stopping(broker))
+        turn(broker, true);
+}
 
-    if (broker->config->listen)
-        log_line("listening on %s", broker->listener.address);
-    else if (!stdio_open(broker))
-        broker->exit = BROKER_FAILED;
-    while (broker->peers || broker->listener.socket.fd >= 0) {
-        listener_tend(broker);
-        turn(broker);
+/* The keeper kills the template and exits when its socket closes. */
+static void await_children(struct broker *broker)
+{
+    struct loop *loop = &broker->service.loop;
+    pool_close(&broker->service.pool);
+    loop_close(loop, &broker->keeper);
+    loop_close(loop, &broker->listener.socket);
+    for (uint64_t due_ms = loop->now_ms + CHILDREN_MS;
+         pool_reap(&broker->service.pool) && !loop_take_task(loop) && !loop_is_due(loop, due_ms);) {
+        loop_wait(loop);
+        (void)!kernel_read(broker->signals.fd, &(struct signalfd_siginfo){0},
+                           sizeof(struct signalfd_siginfo));
     }
 }
 
-enum broker_exit broker_serve(const struct config *config)
+bool broker_serve(const struct settings *settings, const struct broker_kit *kit)
 {
-    /* Room for a message or two is reused rather than faulted in anew. More goes back. */
-    int reused = (int)MIN(2 * config->limits.of[LIMIT_MESSAGE_BYTES] + (1 << 20), 32 << 20);
-    mallopt(M_MMAP_THRESHOLD, reused);
-    mallopt(M_TRIM_THRESHOLD, 2 * reused);
+    struct broker broker = {
+        .service = {.settings = settings,
+                    .loop = {.epoll = kit->epoll, .now_ms = kernel_now_ms()},
+                    .audit = {settings->audit_log, kit->keeper, kit->pid, .fd = -1},
+                    .pool = {settings, &broker.service.loop, kit->keeper},
+                    .runs = {settings->max_runs, settings->max_queue},
+                    .sessions = {settings->max_sessions, settings->max_queue},
+                    .stop_ms = LOOP_NEVER},
+        .peers = {&broker.service, kit->token},
+        .listener.socket.fd = kit->listener,
+        .signals.fd = kit->signals,
+        .keeper.fd = kit->keeper,
+    };
+    struct service *service = &broker.service;
+    TAILQ_INIT(&service->loop.tasks);
+    TAILQ_INIT(&service->runs.queue);
+    TAILQ_INIT(&service->sessions.queue);
+    pool_open(&service->pool);
+    if (kit->log >= 0)
+        audit_adopt(&service->audit, kit->log, kit->log_ends_in_mid_line);
 
-    struct broker broker = {.config = config, .listener.socket.fd = -1, .stop_ms = LOOP_NEVER};
-    broker.exit = start(&broker);
-    if (broker.exit != BROKER_DONE)
-        return broker.exit;
-    audit_event(&broker.audit, "start", (struct audit_subject){0, 0}, NULL, 0);
-    serve(&broker);
-    pool_close(&broker.pool);
-    audit_event(&broker.audit, "stop", (struct audit_subject){0, 0}, NULL, 0);
-    return broker.exit;
+    audit_event(&service->audit, "start", (struct subject){0}, NULL, NULL);
+    if (loop_watch(&service->loop, &broker.signals, EPOLLIN) &&
+        loop_watch(&service->loop, &broker.keeper, EPOLLIN)) {
+        serve(&broker, kit);
+    } else {
+        log_line("event loop: %m");
+        broker.has_failed = true;
+    }
+    await_children(&broker);
+    audit_event(&service->audit, "stop", (struct subject){0}, NULL, NULL);
+    audit_close(&service->audit);
+    return !broker.has_failed && !broker.peers.stdio_failed;
 }

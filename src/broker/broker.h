@@ -1,52 +1,24 @@
 /* The broker: one thread and one event loop, for every connection and every executor. */
 #pragma once
 
-#include "broker/audit.h"
-#include "broker/pool.h"
+#include "run/settings.h"
 #include "wire/http.h"
 
-enum broker_exit {
-    BROKER_DONE = 0,
-    BROKER_FAILED = 1, /* as after a bad frame header on stdio */
-    BROKER_MISCONFIGURED = 2,
-    BROKER_UNAVAILABLE = 4,
-};
+#include <sys/socket.h>
 
-enum {
-    PEER_ADDRESS_SIZE = 64
-};
-
-struct listener {
-    struct watch socket;
+/* All that the broker is given before it is locked down. It can get nothing else by itself. */
+struct broker_kit {
+    int epoll, signals, keeper;
+    int listener; /* of --listen or --socket, or -1 */
+    int log;      /* the audit log, or -1 */
+    bool log_ends_in_mid_line;
+    struct sockaddr_storage address; /* the listener's */
     struct http_token token;
-    char address[PEER_ADDRESS_SIZE];
-    size_t max_peers, max_open; /* as far as the descriptor limit allows */
-    uint64_t paused_until_ms;
+    uint64_t max_descriptors;
+    int pid;
+    bool was_blocking[3]; /* stdin, stdout and stderr, if start-up changed that */
 };
 
-struct broker {
-    const struct config *config;
-    struct loop loop;
-    struct pool pool;
-    struct audit audit;
-    struct listener listener;
-    struct watch signals;
-
-    struct peer *peers; /* newest first */
-    size_t peer_count, open_count, run_count;
-    uint64_t last_connection, last_run;
-    uint64_t stop_ms; /* when runs must have ended; LOOP_NEVER until a signal comes */
-    enum broker_exit exit;
-};
-
-/* Serves until stdio ends or a signal comes. Drops privileges for good. */
-enum broker_exit broker_serve(const struct config *config);
-
-static inline bool broker_is_stopping(const struct broker *broker)
-{
-    return broker->stop_ms != LOOP_NEVER;
-}
-
-/* listener.c. Opening binds, and reads the token; it logs a failure. */
-MUST_USE bool listener_open(struct broker *broker);
-void listener_tend(struct broker *broker);
+/* Serves until stdio ends or a signal comes. False if stdio or the keeper failed; it has said how.
+ */
+MUST_USE bool broker_serve(const struct settings *settings, const struct broker_kit *kit);

@@ -1,90 +1,114 @@
 #include "broker/loop.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <time.h>
-#include <unistd.h>
+#include <sys/param.h>
 
-uint64_t loop_now_ms(void)
+/* Few, so that no batch of large messages keeps the watchdog waiting. epoll takes turns. */
+#define EVENTS_PER_TURN 8
+
+void loop_forget(struct loop *loop, struct task *task)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    if (task->is_listed)
+        TAILQ_REMOVE(&loop->tasks, task, link);
+    task->is_listed = false;
 }
 
-bool loop_open(struct loop *loop, void (*ring)(void *self), void *self)
+static void schedule(struct loop *loop, struct task *task, uint64_t due_ms)
 {
-    *loop = (struct loop){
-        .epoll = epoll_create1(EPOLL_CLOEXEC), .alarm_ms = LOOP_NEVER, .ring = ring, .self = self};
-    return loop->epoll >= 0;
+    if (due_ms == LOOP_NEVER || (task->is_listed && task->due_ms <= due_ms))
+        return;
+    loop_forget(loop, task);
+    struct task *later = TAILQ_FIRST(&loop->tasks);
+    while (later && later->due_ms <= due_ms)
+        later = TAILQ_NEXT(later, link);
+    if (later)
+        TAILQ_INSERT_BEFORE(later, task, link);
+    else
+        TAILQ_INSERT_TAIL(&loop->tasks, task, link);
+    task->due_ms = due_ms;
+    task->is_listed = true;
 }
 
-bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
+void loop_wake(struct loop *loop, struct task *task)
 {
-    if (events == watch->events)
-        return true;
-    if (loop->always_readable == watch)
-        loop->always_readable = NULL;
-    int operation = events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
-    struct epoll_event event = {events, {.ptr = watch}};
-    if (epoll_ctl(loop->epoll, watch->events ? operation : EPOLL_CTL_ADD, watch->fd, &event) != 0) {
-        if (errno != EPERM)
-            return false;
-        if (events & EPOLLIN)
-            loop->always_readable = watch;
-    }
-    watch->events = events;
-    return true;
+    if (task)
+        schedule(loop, task, loop->turn_ms);
 }
 
-void loop_close_watch(struct loop *loop, struct watch *watch)
+void loop_put_back(struct loop *loop, struct task *task)
 {
-    for (int i = 0; i < loop->batch_size; i++)
-        if (loop->batch[i].data.ptr == watch)
-            loop->batch[i].data.ptr = NULL;
-    /* Closing alone won't do while a new template still holds a copy of the descriptor. */
-    if (!loop_watch(loop, watch, 0))
-        watch->events = 0;
-    if (watch->fd >= 0)
-        close(watch->fd);
-    watch->fd = -1;
+    assert(loop->next_ms > loop->turn_ms); /* or this turn would never end */
+    schedule(loop, task, loop->next_ms);
+}
+
+struct task *loop_take_task(struct loop *loop)
+{
+    struct task *task = TAILQ_FIRST(&loop->tasks);
+    loop->next_ms = LOOP_NEVER;
+    loop->now_ms = kernel_now_ms();
+    if (!task || task->due_ms > loop->turn_ms)
+        return NULL;
+    loop_forget(loop, task);
+    return task;
 }
 
 bool loop_is_due(struct loop *loop, uint64_t due_ms)
 {
-    if (due_ms <= loop_now_ms())
-        return true;
-    if (due_ms < loop->alarm_ms)
-        loop->alarm_ms = due_ms;
-    return false;
+    if (due_ms > loop->now_ms)
+        loop->next_ms = MIN(loop->next_ms, due_ms);
+    return due_ms <= loop->now_ms;
 }
 
-static int wait_ms(const struct loop *loop)
+void loop_wait(struct loop *loop)
 {
-    uint64_t now = loop_now_ms();
-    if (loop->always_readable || loop->alarm_ms <= now)
-        return 0;
-    return loop->alarm_ms - now > INT32_MAX ? -1 : (int)(loop->alarm_ms - now);
-}
+    const struct task *first = TAILQ_FIRST(&loop->tasks);
+    uint64_t now_ms = kernel_now_ms();
+    uint64_t due_ms = loop->plain_file ? 0 : MIN(loop->next_ms, first ? first->due_ms : LOOP_NEVER);
+    int timeout_ms = due_ms == LOOP_NEVER ? -1 : (int)MIN(MAX(due_ms, now_ms) - now_ms, INT32_MAX);
 
-static void check_alarm(struct loop *loop)
-{
-    if (loop->alarm_ms > loop_now_ms())
-        return;
-    loop->alarm_ms = LOOP_NEVER;
-    loop->ring(loop->self);
-}
-
-void loop_turn(struct loop *loop)
-{
-    loop->batch_size = epoll_wait(loop->epoll, loop->batch, LOOP_BATCH, wait_ms(loop));
-    for (int i = 0; i < loop->batch_size; i++) {
-        struct watch *watch = loop->batch[i].data.ptr;
-        if (watch && watch->events)
-            watch->handle(watch->self, loop->batch[i].events);
-        check_alarm(loop); /* no batch of large messages may keep the watchdog waiting */
+    struct epoll_event events[EVENTS_PER_TURN + 1];
+    int count = kernel_wait(loop->epoll, events, EVENTS_PER_TURN, timeout_ms);
+    count = MAX(count, 0); /* EINTR, after a stop */
+    if (loop->plain_file)
+        events[count++] = (struct epoll_event){EPOLLIN, {.ptr = loop->plain_file}};
+    loop->now_ms = loop->turn_ms = kernel_now_ms();
+    for (int i = 0; i < count; i++) {
+        struct port *port = events[i].data.ptr;
+        port->ready |= events[i].events;
+        loop_wake(loop, port->task);
     }
-    loop->batch_size = 0;
-    if (loop->always_readable)
-        loop->always_readable->handle(loop->always_readable->self, EPOLLIN);
-    check_alarm(loop);
+}
+
+bool loop_watch(struct loop *loop, struct port *port, uint32_t events)
+{
+    if (events == port->watched)
+        return true;
+    assert(port->fd >= 0);
+    if (loop->plain_file == port)
+        loop->plain_file = NULL;
+    int operation = !port->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
+    if (!kernel_watch(loop->epoll, operation, port->fd, (struct epoll_event){events, {port}})) {
+        if (errno != EPERM)
+            return false;
+        if (events & EPOLLIN)
+            loop->plain_file = port;
+    }
+    port->watched = events;
+    return true;
+}
+
+uint32_t loop_take_events(struct port *port)
+{
+    uint32_t events = port->ready;
+    port->ready = 0;
+    return events;
+}
+
+/* Closing alone would leave it watched as long as another process has a copy. */
+void loop_close(struct loop *loop, struct port *port)
+{
+    (void)!loop_watch(loop, port, 0); /* this fails only for what is not watched */
+    kernel_close(&port->fd);
+    port->watched = port->ready = 0;
 }

@@ -1,43 +1,56 @@
-/* The event loop: level-triggered epoll, and one alarm. Its users own their watches. */
+/*
+ * The event loop, without callbacks. Waiting only marks ports as ready and their tasks as due. The
+ * broker then takes each due task, tends it, and puts it back until it is due again.
+ */
 #pragma once
 
-#include "wire/span.h"
+#include "broker/kernel.h"
 
-#include <sys/epoll.h>
+#include <sys/queue.h>
 
 #define LOOP_NEVER UINT64_MAX
 
-enum {
-    LOOP_BATCH = 64
+struct task {
+    TAILQ_ENTRY(task) link;
+    uint64_t due_ms;
+    bool is_listed;
 };
 
-struct watch {
+/* A descriptor that the loop can watch. Its owner closes it with loop_close. */
+struct port {
     int fd;
-    void (*handle)(void *self, uint32_t events);
-    void *self;
-    uint32_t events; /* 0 while it is not watched */
+    struct task *task; /* becomes due on an event; NULL if the owner looks at every turn */
+    uint32_t watched, ready;
 };
 
 struct loop {
     int epoll;
-    uint64_t alarm_ms;
-    void (*ring)(void *self); /* the alarm is unset by then */
-    void *self;
-    struct watch *always_readable; /* stdin as a regular file, which epoll refuses */
-    struct epoll_event batch[LOOP_BATCH];
-    int batch_size;
+    uint64_t now_ms;
+    uint64_t turn_ms; /* when this turn began */
+    uint64_t next_ms; /* the earliest time that loop_is_due was asked about and that is to come */
+    TAILQ_HEAD(, task) tasks; /* the earliest first */
+    struct port *plain_file;  /* standard input, if epoll refuses it: it is always ready */
 };
 
-uint64_t loop_now_ms(void);
+/* Waits for an event, a task's time or `next_ms`. This begins a turn. */
+void loop_wait(struct loop *loop);
 
-MUST_USE bool loop_open(struct loop *loop, void (*ring)(void *self), void *self);
-MUST_USE bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+/* The next task that was due when this turn began, or NULL. */
+struct task *loop_take_task(struct loop *loop);
 
-/* Closes the descriptor, if any. The watch gets no more events, even from this turn. */
-void loop_close_watch(struct loop *loop, struct watch *watch);
+/* Makes the task that was last taken due again at `next_ms`. */
+void loop_put_back(struct loop *loop, struct task *task);
 
-/* Has the time come? If not, the alarm is set to ring no later. */
+/* Makes a task due now. Takes NULL too. */
+void loop_wake(struct loop *loop, struct task *task);
+void loop_forget(struct loop *loop, struct task *task);
+
+/* Has the time come? If not, whoever asks is tended again by then. */
 bool loop_is_due(struct loop *loop, uint64_t due_ms);
 
-/* Waits, and handles one batch of events. */
-void loop_turn(struct loop *loop);
+/* Events are level-triggered. With none, the port is not watched at all. */
+MUST_USE bool loop_watch(struct loop *loop, struct port *port, uint32_t events);
+
+/* The events that came since the last call. */
+uint32_t loop_take_events(struct port *port);
+void loop_close(struct loop *loop, struct port *port);

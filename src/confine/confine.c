@@ -1,12 +1,11 @@
 #include "confine/steps.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 struct step {
     const char *name;
-    bool (*take)(struct confinement *confinement);
+    confine_step *take;
     const char *fix; /* NULL if the likely cause is a host that refuses user namespaces */
 };
 
@@ -14,11 +13,22 @@ static const char old_kernel[] =
     "Use Linux 5.14 or later. In a container, use deploy/seccomp.json.";
 static const char bad_path[] = "Make the path readable to the broker's user (--user), and every "
                                "folder above it searchable.";
+static const char no_landlock[] = "Enable Landlock in the kernel (lsm=landlock,...) and in any "
+                                  "container's seccomp profile, or waive it with --no-landlock.";
+static const char no_seccomp[] = "Use a kernel with CONFIG_SECCOMP_FILTER, and allow seccomp(2).";
+
+static const struct step reader_steps[] = {
+    {"kernel", host_check_kernel, old_kernel},
+    {"no_new_privs", process_forbid_privileges, old_kernel},
+    {"Landlock", landlock_grant_nothing, no_landlock},
+    {"seccomp", process_load_filter, no_seccomp},
+    {0},
+};
 
 static const struct step template_steps[] = {
     {"descriptors", process_close_descriptors, old_kernel},
+    {"environment", process_forget_environment, old_kernel},
     {"session", process_leave_session, old_kernel},
-    {"paths to show", mounts_choose, bad_path},
     {"namespaces", namespaces_unshare, NULL},
     /* After the change of credentials, which may clear the signal. */
     {"parent-death signal", process_tie_to_broker, old_kernel},
@@ -32,87 +42,94 @@ static const struct step template_steps[] = {
     {"capabilities", process_drop_capabilities, old_kernel},
     /* Capabilities would have passed this check for us. */
     {"paths to show", rootfs_check_readable, bad_path},
-    {"seccomp", filter_compile, "Install libseccomp 2.5.4 or later."},
+    /* Executors inherit these two. */
+    {"no_new_privs", process_forbid_privileges, old_kernel},
+    {"huge pages", rlimits_forbid_huge_pages, old_kernel},
+    {0},
+};
+
+static const struct step python_steps[] = {
+    {"thread id", namespaces_find_thread_id,
+     "Use glibc, and a kernel with CONFIG_CHECKPOINT_RESTORE."},
+    /* After the exec, so that the filter need not allow one. */
+    {"seccomp", process_load_template_filters, no_seccomp},
+    {0},
+};
+
+static const struct step check_steps[] = {
+    {"template", process_is_unshared,
+     "A --preload module must leave no thread and no shared memory behind."},
+    {0},
 };
 
 static const struct step executor_steps[] = {
     {"parent-death signal", process_tie_to_broker, old_kernel},
     {"id maps", namespaces_map_ids, NULL},
+    {"OOM score", process_offer_to_oom_killer, "Let a process write to its own files in /proc."},
     /* The copy of /proc goes as soon as it has served, with whatever a preloaded module opened. */
     {"descriptors", process_close_descriptors, old_kernel},
     {"session", process_leave_session, old_kernel},
     /* Mounting needs capabilities, and Landlock forbids it. */
     {"scratch folder", rootfs_mount_scratch, NULL},
     {"capabilities", process_drop_capabilities, old_kernel},
-    {"Landlock", landlock_apply,
-     "Enable Landlock in the kernel (lsm=landlock,...) and in any container's seccomp profile, or "
-     "waive it with --no-landlock."},
+    {"Landlock", landlock_repeat_mounts, no_landlock},
     {"resource limits", rlimits_apply, old_kernel},
     {"watchdog", process_await_watchdog,
      "The broker needs /proc for its own PID namespace, and spare descriptors (ulimit -n)."},
     /* Under hidepid this hides us from the watchdog, unless it has our status file open already. */
     {"core dumps", process_forbid_dumps, old_kernel},
     /* Last, because it forbids most of the above. */
-    {"seccomp", filter_load, "Use a kernel with CONFIG_SECCOMP_FILTER, and allow seccomp(2)."},
+    {"seccomp", process_load_filter, no_seccomp},
+    {0},
 };
 
-bool step_fail(struct confinement *confinement, const char *call, const char *subject)
+MUST_USE static bool take_steps(const struct step *step, struct confinement *confinement,
+                                struct fault *fault)
 {
-    snprintf(confinement->failure, sizeof confinement->failure, "%s%s%.300s: %s", call,
-             *subject ? " " : "", subject, strerror(errno));
-    return false;
-}
-
-static bool explain(struct confinement *confinement, const char *step, const char *fix)
-{
-    char detail[400];
-    snprintf(detail, sizeof detail, "%.399s", confinement->failure);
-    snprintf(confinement->failure, sizeof confinement->failure, "%s: %s. %s", step, detail,
-             fix ? fix : confinement->hint);
-    return false;
-}
-
-static bool take_steps(struct confinement *confinement, const struct step *steps, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!steps[i].take(confinement))
-            return explain(confinement, steps[i].name, steps[i].fix);
+    for (; step->name; step++)
+        if (!step->take(confinement, fault))
+            return fault_host(fault, "%s: %.400s. %s", step->name, fault->message,
+                              step->fix ? step->fix : confinement->hint);
     return true;
 }
 
-bool confine_template(struct confinement *confinement)
+bool confine_reader(enum filter filter, bool waives_landlock, int out, struct fault *fault)
 {
-    confinement->hint = host_explain_refusal();
+    struct confinement confinement = {.no_landlock = waives_landlock, .filter = filter, .out = out};
+    return take_steps(reader_steps, &confinement, fault);
+}
+
+bool confine_template(struct confinement *confinement, struct fault *fault)
+{
+    host_explain_refusal(confinement);
     confinement->outer_uid = geteuid();
     confinement->outer_gid = getegid();
-    if (!take_steps(confinement, template_steps, COUNT_OF(template_steps)))
-        return false;
+    bool is_confined = take_steps(template_steps, confinement, fault);
     confinement->outer_uid = confinement->outer_gid = CONFINE_ID;
-    return true;
+    return is_confined;
 }
 
-bool confine_check_template(struct confinement *confinement)
+bool confine_python(struct confinement *confinement, struct fault *fault)
 {
-    return process_is_unshared(confinement) ||
-           explain(confinement, "template",
-                   "A --preload module must leave no thread and no shared memory behind.");
+    return take_steps(python_steps, confinement, fault);
 }
 
-pid_t confine_clone(struct confinement *confinement)
+bool confine_check_template(struct confinement *confinement, struct fault *fault)
 {
-    pid_t pid = namespaces_clone(confinement);
-    if (pid >= 0)
-        return pid;
-    const char *fix = NULL;
-    if (errno == EAGAIN)
-        fix = "Raise the broker's process limit (ulimit -u, TasksMax).";
-    else if (errno == EINVAL)
-        fix = "Use a kernel with CONFIG_CHECKPOINT_RESTORE and CONFIG_PID_NS.";
-    explain(confinement, "namespaces", fix);
-    return pid;
+    return take_steps(check_steps, confinement, fault);
 }
 
-bool confine_executor(struct confinement *confinement)
+bool confine_clone(struct confinement *confinement, pid_t *pid, int *pidfd, struct fault *fault)
 {
-    return take_steps(confinement, executor_steps, COUNT_OF(executor_steps));
+    *pid = namespaces_clone(confinement, pidfd);
+    const char *fix = errno == EAGAIN   ? "Raise the broker's process limit (ulimit -u, TasksMax)."
+                      : errno == EINVAL ? "Use a kernel with CONFIG_PID_NS."
+                                        : confinement->hint;
+    return *pid >= 0 || fault_host(fault, "namespaces: clone: %m. %s", fix);
+}
+
+bool confine_executor(struct confinement *confinement, struct fault *fault)
+{
+    confinement->filter = FILTER_SEAL;
+    return take_steps(executor_steps, confinement, fault);
 }

@@ -1,72 +1,96 @@
 /*
- * Confinement, as two lists of named steps in confine.c: one for the template, one for each
- * executor. A step that fails stops the list, and its process must then exit.
+ * Confinement, as lists of named steps in confine.c: one for each kind of process. A step that
+ * fails stops its list, and the process must then exit. The fault names the step and the fix.
  */
 #pragma once
 
+#include "confine/filters.h"
+#include "wire/fault.h"
 #include "wire/launch.h"
-#include "wire/span.h"
 
-#include <limits.h>
-#include <linux/filter.h>
 #include <sys/types.h>
 
-enum {
-    CONFINE_ID = 1000, /* the uid and the gid inside */
-    CONFINE_MAX_MOUNTS = LAUNCH_MAX_PATHS + 24,
-    CONFINE_MAX_FAILURE = 900,
-};
-
 #define CONFINE_SCRATCH "/tmp"
+#define CONFINE_MAX_MOUNTS 256
 
-struct settings {
-    const char *paths[LAUNCH_MAX_PATHS]; /* from --packages and --read-only */
-    size_t path_count;
-    bool staged; /* the paths are found by number under LAUNCH_STAGE */
-    bool has_packages;
-    bool denylist;
-    bool no_landlock;
-};
+/* In the template's working folder: this struct, on its way across the exec of Python. */
+#define CONFINE_FILE ".glovebox-confinement"
 
-enum mount_kind {
-    MOUNT_REQUIRED,
-    MOUNT_OPTIONAL, /* shown if the host has it */
-    MOUNT_FOR_PACKAGES,
-    MOUNT_DEVICE,
-    MOUNT_OPERATOR, /* one of the settings' paths */
-};
-
+/* A path that a program is shown, read-only. */
 struct mount {
     const char *path;
-    enum mount_kind kind;
+    const char *source; /* where the host has it */
     const char *reason;
 };
 
-struct filter {
-    struct sock_filter code[BPF_MAXINSNS];
-    unsigned short length;
-};
-
-/* Zeroed but for its settings. The template fills it in, and executors inherit it. */
+/* It crosses an exec, so it points at nothing before that. Its owner sets the first group, and
+ * zeroes the rest. */
 struct confinement {
-    struct settings settings;
-    struct launch_request request;
-    struct mount mounts[CONFINE_MAX_MOUNTS];
-    size_t mount_count;
-    struct filter rules, gate;
+    bool denylist, no_landlock;
+    struct launch_request most; /* that the broker may ask for */
+    size_t mounts_size;
+    char mounts[1 << 16]; /* for each, its three strings */
+
+    struct launch_request request; /* of the executor that is being made */
     uid_t outer_uid;
     gid_t outer_gid;
-    int proc;         /* a detached copy of /proc, for writing id maps */
-    const char *hint; /* what the host's settings say about a refusal, or NULL */
-    char failure[CONFINE_MAX_FAILURE];
+    int proc;         /* a detached copy of /proc, for id maps and the watchdog */
+    pid_t *thread_id; /* glibc's copy of it; found after the exec */
+    enum filter filter;
+    int out;         /* the one folder that a reader may write to, or -1 */
+    char hint[450];  /* why this host might refuse user namespaces */
+    bool is_refused; /* a sysctl turns a namespace off, so it is no use waiting for one */
 };
 
-/* These need a process with one thread. On failure, `failure` names the step and the fix. */
-MUST_USE bool confine_template(struct confinement *confinement);
+/* All of these need a process with one thread. */
+
+/* For the broker, and for the process that reads its answers. `out` is a folder, or -1. */
+MUST_USE bool confine_reader(enum filter filter, bool no_landlock, int out, struct fault *fault);
+
+/* The template, before it execs Python and before Python runs anything of the operator's. */
+MUST_USE bool confine_template(struct confinement *confinement, struct fault *fault);
+MUST_USE bool confine_python(struct confinement *confinement, struct fault *fault);
 
 /* Checks that the template shares nothing with its clones. Call it last before the first clone. */
-MUST_USE bool confine_check_template(struct confinement *confinement);
+MUST_USE bool confine_check_template(struct confinement *confinement, struct fault *fault);
 
 /* As fork, but into new namespaces, and the caller's parent is the child's parent. */
-MUST_USE pid_t confine_clone(struct confinement *confinement);
-MUST_USE bool confine_executor(struct confinement *confinement);
+MUST_USE bool confine_clone(struct confinement *confinement, pid_t *pid, int *pidfd,
+                            struct fault *fault);
+MUST_USE bool confine_executor(struct confinement *confinement, struct fault *fault);
+
+/* mounts.c */
+MUST_USE bool mounts_add(struct confinement *confinement, struct mount mount, struct fault *fault);
+
+/* Adds what every program needs, as far as this host has it. */
+MUST_USE bool mounts_add_system(struct confinement *confinement, bool has_packages,
+                                struct fault *fault);
+
+/* Begin with `at` at 0. False after the last. */
+MUST_USE bool mounts_next(const struct confinement *confinement, size_t *at, struct mount *mount);
+
+/* rootfs.c. A tree is a detached copy of a mount, which works when its source is out of sight. */
+MUST_USE bool rootfs_copy_tree(const char *path, int *tree, struct fault *fault);
+MUST_USE bool rootfs_attach_tree(int tree, const char *path, struct fault *fault);
+
+/* Opens the path with these flags beside O_WRONLY, and writes all of the bytes. */
+MUST_USE bool rootfs_write(int folder, const char *path, int flags, struct span bytes,
+                           struct fault *fault);
+
+/* rlimits.c */
+struct rlimit_row {
+    const char *name;
+    int resource;
+    uint64_t value;
+};
+#define RLIMITS_COUNT 11
+void rlimits_list(const struct launch_request *request, struct rlimit_row rows[RLIMITS_COUNT]);
+
+/* process.c. Keeps only those of its capabilities that are in the mask. */
+MUST_USE bool process_limit_capabilities(uint32_t mask, struct fault *fault);
+
+/* Closes every descriptor from `first` on. */
+MUST_USE bool process_close_from(int first, struct fault *fault);
+
+/* Sends one packet, and descriptors with it. */
+MUST_USE bool process_send(int socket, struct launch_reply reply, const int *fds, size_t count);

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 static const char filtered[] =
@@ -57,17 +58,26 @@ static bool begins_with(const char *path, const char *beginning)
 }
 
 /* A filter can't be looked into, so it is named beside any other cause: both may need the fix. */
-const char *host_explain_refusal(void)
+void host_explain_refusal(struct confinement *confinement)
 {
-    static char hint[CONFINE_MAX_FAILURE / 2];
+    char *hint = confinement->hint;
     const char *fix = NULL;
     for (size_t i = 0; !fix && i < COUNT_OF(causes); i++)
         if (begins_with(causes[i].path, causes[i].beginning))
             fix = causes[i].fix;
+    confinement->is_refused = fix && strstr(fix, "A sysctl turns");
     if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
-        snprintf(hint, sizeof hint, "%s (docs/operations.md)", fix ? fix : unknown);
+        snprintf(hint, sizeof confinement->hint, "%s (docs/operations.md)", fix ? fix : unknown);
     else
-        snprintf(hint, sizeof hint, "%s Also: %s (docs/operations.md)", fix ? fix : filtered,
-                 fix ? filtered : unknown);
-    return hint;
+        snprintf(hint, sizeof confinement->hint, "%s Also: %s (docs/operations.md)",
+                 fix ? fix : filtered, fix ? filtered : unknown);
+}
+
+/* An older kernel would fail at some later step, and seem to refuse user namespaces. */
+bool host_check_kernel(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
+    struct utsname system = {0};
+    return (uname(&system) == 0 && strverscmp(system.release, "5.14") >= 0) ||
+           fault_host(fault, "this is Linux %s", system.release);
 }

@@ -1,8 +1,9 @@
-/* Repeats what the mounts allow, and on newer kernels what the network and PID namespaces do. */
+/* Landlock: the second layer for files, and on newer kernels for the network and for signals. */
 #include "confine/steps.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,6 +24,9 @@ enum {
               LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
               LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_FIFO |
               LANDLOCK_ACCESS_FS_MAKE_SYM | FILE_REFER,
+    SAVE = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+           LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG,
+    SCOPE_SIGNAL = 1 << 1,
 };
 
 /* By ABI version, everything that it can forbid. */
@@ -35,47 +39,67 @@ static const struct ruleset handled[] = {
     [6] = {0xffff, 3, 3}, /* and abstract sockets and signals that lead outside */
 };
 
-static bool allow(struct confinement *confinement, int ruleset, const char *path, uint64_t access)
+/* The rights become those that this kernel knows, less the scopes that are spared. */
+MUST_USE static bool create(struct ruleset *rights, uint64_t spared, int *ruleset,
+                            struct fault *fault)
+{
+    long version = syscall(__NR_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    *rights = handled[MIN((size_t)MAX(version, 0), COUNT_OF(handled) - 1)];
+    rights->scopes &= ~spared;
+    *ruleset =
+        version < 1 ? -1 : (int)syscall(__NR_landlock_create_ruleset, rights, sizeof *rights, 0);
+    return *ruleset >= 0 || fault_host(fault, "landlock_create_ruleset: %m");
+}
+
+MUST_USE static bool allow(int ruleset, int folder, const char *path, uint64_t access,
+                           struct fault *fault)
 {
     struct stat status;
-    struct landlock_path_beneath_attr rule = {access, open(path, O_PATH | O_CLOEXEC)};
+    struct landlock_path_beneath_attr rule = {access, openat(folder, path, O_PATH | O_CLOEXEC)};
     if (rule.parent_fd < 0 || fstat(rule.parent_fd, &status) != 0)
-        return step_fail(confinement, "open", path);
+        return fault_host(fault, "open %s: %m", path);
     if (!S_ISDIR(status.st_mode))
         rule.allowed_access &= READ_FILE | WRITE_FILE;
-    return (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0 &&
+    return (syscall(__NR_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0 &&
             close(rule.parent_fd) == 0) ||
-           step_fail(confinement, "landlock_add_rule", path);
+           fault_host(fault, "landlock_add_rule %s: %m", path);
 }
 
-static bool allow_paths(struct confinement *confinement, int ruleset, uint64_t known)
+MUST_USE static bool enforce(int ruleset, struct fault *fault)
 {
-    for (size_t i = 0; i < confinement->mount_count; i++) {
-        const struct mount *mount = &confinement->mounts[i];
+    return (syscall(__NR_landlock_restrict_self, ruleset, 0) == 0 && close(ruleset) == 0) ||
+           fault_host(fault, "landlock_restrict_self: %m");
+}
+
+bool landlock_repeat_mounts(struct confinement *confinement, struct fault *fault)
+{
+    struct ruleset known;
+    struct mount mount;
+    int ruleset;
+    if (confinement->no_landlock)
+        return true;
+    if (!create(&known, 0, &ruleset, fault))
+        return false;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount);) {
         uint64_t access =
-            strcmp(mount->path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE : READ_FOLDER;
-        if (!allow(confinement, ruleset, mount->path, access & known))
+            strcmp(mount.path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE : READ_FOLDER;
+        if (!allow(ruleset, AT_FDCWD, mount.path, access & known.files, fault))
             return false;
     }
-    return allow(confinement, ruleset, "/etc/passwd", READ_FILE) &&
-           allow(confinement, ruleset, "/etc/group", READ_FILE) &&
-           allow(confinement, ruleset, ".", SCRATCH & known);
+    return allow(ruleset, AT_FDCWD, "/etc/passwd", READ_FILE, fault) &&
+           allow(ruleset, AT_FDCWD, "/etc/group", READ_FILE, fault) &&
+           allow(ruleset, AT_FDCWD, ".", SCRATCH & known.files, fault) && enforce(ruleset, fault);
 }
 
-bool landlock_apply(struct confinement *confinement)
+/* Nothing but saving under --out. The signal scope would keep the broker from killing an executor.
+ */
+bool landlock_grant_nothing(struct confinement *confinement, struct fault *fault)
 {
-    if (confinement->settings.no_landlock)
-        return true;
-    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (version < 1)
-        return step_fail(confinement, "landlock_create_ruleset", "");
-    size_t newest = COUNT_OF(handled) - 1;
-    const struct ruleset *rights = &handled[(size_t)version < newest ? (size_t)version : newest];
-
-    int ruleset = (int)syscall(SYS_landlock_create_ruleset, rights, sizeof *rights, 0);
-    if (ruleset < 0)
-        return step_fail(confinement, "landlock_create_ruleset", "");
-    return allow_paths(confinement, ruleset, rights->files) &&
-           ((syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 && close(ruleset) == 0) ||
-            step_fail(confinement, "landlock_restrict_self", ""));
+    struct ruleset known;
+    int ruleset;
+    return confinement->no_landlock ||
+           (create(&known, confinement->filter == FILTER_BROKER ? SCOPE_SIGNAL : 0, &ruleset,
+                   fault) &&
+            (confinement->out < 0 || allow(ruleset, confinement->out, ".", SAVE, fault)) &&
+            enforce(ruleset, fault));
 }

@@ -1,56 +1,72 @@
-/* What a program sees of the host's files. All of it is read-only, at the host's own path. */
-#include "confine/steps.h"
+/* What a program sees of the host's files. All of it is read-only. */
+#include "confine/confine.h"
 
 #include "build_config.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
-/* Not all of /usr: images keep applications, and sometimes their secrets, there. */
-static const struct mount table[] = {
-    {"/usr/lib/" BUILD_MULTIARCH, MOUNT_OPTIONAL, "shared libraries"},
-    {"/lib/" BUILD_MULTIARCH, MOUNT_OPTIONAL, "shared libraries, as the loader's cache names them"},
-    {"/usr/lib64", MOUNT_OPTIONAL, "shared libraries"},
-    {"/lib64", MOUNT_OPTIONAL, "shared libraries, as the loader's cache names them"},
-    {BUILD_PYTHON_LIBDIR, MOUNT_OPTIONAL, "the interpreter's own shared libraries"},
-    {BUILD_PYTHON_STDLIB, MOUNT_REQUIRED, "the standard library"},
-    {"/etc/ld.so.cache", MOUNT_OPTIONAL, "finds shared libraries"},
-    {"/usr/lib/locale", MOUNT_OPTIONAL, "locales"},
-    {"/usr/share/zoneinfo", MOUNT_OPTIONAL, "time zones"},
-    {"/dev/null", MOUNT_DEVICE, "discards"},
-    {"/dev/urandom", MOUNT_DEVICE, "random bytes"},
-    {"/etc/alternatives", MOUNT_FOR_PACKAGES, "Debian's BLAS resolves through these links"},
-    {"/etc/matplotlibrc", MOUNT_FOR_PACKAGES, "Debian's matplotlib keeps its defaults here"},
-    {"/usr/share/matplotlib", MOUNT_FOR_PACKAGES, "Debian's matplotlib keeps its data here"},
-    {"/usr/share/fonts", MOUNT_FOR_PACKAGES, "fonts for plots"},
+/* Each is shown if the host has it. Not all of /usr: images keep applications and secrets there. */
+static const struct {
+    const char *path, *reason;
+    bool is_for_packages;
+} table[] = {
+    {"/usr/lib/" BUILD_MULTIARCH, "shared libraries", false},
+    {"/lib/" BUILD_MULTIARCH, "shared libraries, as the loader's cache names them", false},
+    {"/usr/lib64", "shared libraries", false},
+    {"/lib64", "shared libraries, and the loader", false},
+    {"/lib/ld-linux-aarch64.so.1", "the loader", false},
+    {"/etc/ld.so.cache", "finds shared libraries", false},
+    {"/usr/lib/locale", "locales", false},
+    {"/usr/share/zoneinfo", "time zones", false},
+    {"/dev/null", "discards", false},
+    {"/dev/urandom", "random bytes", false},
+    {"/etc/alternatives", "Debian's BLAS resolves through these links", true},
+    {"/etc/matplotlibrc", "Debian's matplotlib keeps its defaults here", true},
+    {"/usr/share/matplotlib", "Debian's matplotlib keeps its data here", true},
+    {"/usr/share/fonts", "fonts for plots", true},
 };
-_Static_assert(COUNT_OF(table) + LAUNCH_MAX_PATHS <= CONFINE_MAX_MOUNTS, "every mount has a place");
 
-static bool is_chosen(const struct confinement *confinement, const char *path)
+bool mounts_next(const struct confinement *confinement, size_t *at, struct mount *mount)
 {
-    for (size_t i = 0; i < confinement->mount_count; i++)
-        if (strcmp(confinement->mounts[i].path, path) == 0)
-            return true;
-    return false;
+    if (*at == confinement->mounts_size)
+        return false;
+    const char **strings[] = {&mount->path, &mount->source, &mount->reason};
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        *strings[i] = confinement->mounts + *at;
+        *at += strlen(*strings[i]) + 1;
+    }
+    return true;
 }
 
-bool mounts_choose(struct confinement *confinement)
+bool mounts_add(struct confinement *confinement, struct mount mount, struct fault *fault)
 {
-    const struct settings *settings = &confinement->settings;
-    for (const struct mount *row = table; row < table + COUNT_OF(table); row++) {
-        if ((row->kind == MOUNT_FOR_PACKAGES && !settings->has_packages) ||
-            is_chosen(confinement, row->path))
+    struct mount other;
+    size_t count = 0;
+    for (size_t at = 0; mounts_next(confinement, &at, &other); count++)
+        if (strcmp(other.path, mount.path) == 0)
+            return true;
+    size_t room = sizeof confinement->mounts - confinement->mounts_size;
+    size_t size = 1 + (size_t)snprintf(confinement->mounts + confinement->mounts_size, room,
+                                       "%s%c%s%c%s", mount.path, 0, mount.source, 0, mount.reason);
+    if (size > room || count == CONFINE_MAX_MOUNTS)
+        return fault_usage(fault, "%s: too many paths to show", mount.path);
+    confinement->mounts_size += size;
+    return true;
+}
+
+bool mounts_add_system(struct confinement *confinement, bool has_packages, struct fault *fault)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        struct mount mount = {table[i].path, table[i].path, table[i].reason};
+        if (table[i].is_for_packages && !has_packages)
             continue;
-        if (access(row->path, F_OK) == 0)
-            confinement->mounts[confinement->mount_count++] = *row;
-        else if (row->kind == MOUNT_REQUIRED || row->kind == MOUNT_DEVICE || errno != ENOENT)
-            return step_fail(confinement, "access", row->path);
-    }
-    for (size_t i = 0; i < settings->path_count; i++) {
-        if (!settings->staged && access(settings->paths[i], F_OK) != 0)
-            return step_fail(confinement, "access", settings->paths[i]);
-        confinement->mounts[confinement->mount_count++] =
-            (struct mount){settings->paths[i], MOUNT_OPERATOR, "--packages or --read-only"};
+        bool exists = access(mount.path, F_OK) == 0;
+        if (!exists && errno != ENOENT)
+            return fault_host(fault, "paths to show: access %s: %m", mount.path);
+        if (exists && !mounts_add(confinement, mount, fault))
+            return false;
     }
     return true;
 }

@@ -1,99 +1,157 @@
-/* What a process must shed or be tied to, apart from namespaces and filters. */
+/* What a process must shed or be tied to, apart from namespaces, mounts and Landlock. */
 #include "confine/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* 0 to 2 are opened anew, so that no two runs share even a file's flags. */
-bool process_close_descriptors(struct confinement *confinement)
+bool process_close_from(int first, struct fault *fault)
 {
+    return syscall(__NR_close_range, first, ~0U, 0) == 0 || fault_host(fault, "close_range: %m");
+}
+
+/* 0 to 2 are opened anew, so that no two runs share even a file's flags. */
+bool process_close_descriptors(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
     int null = open("/dev/null", O_RDWR);
-    if (null < 0)
-        return step_fail(confinement, "open", "/dev/null");
     for (int fd = 0; fd < LAUNCH_FD; fd++)
-        if (dup2(null, fd) < 0)
-            return step_fail(confinement, "dup2", "");
-    return close_range(LAUNCH_FD + 1, ~0U, 0) == 0 || step_fail(confinement, "close_range", "");
+        if (null < 0 || dup2(null, fd) < 0)
+            return fault_host(fault, "open /dev/null: %m");
+    return process_close_from(LAUNCH_FD + 1, fault);
+}
+
+/*
+ * A process that was root can't write its own id maps until it is dumpable. That lets its user read
+ * its memory, so the environment is wiped first.
+ */
+bool process_forget_environment(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
+    for (char **variable = environ; *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+    return prctl(PR_SET_DUMPABLE, 1) == 0 || fault_host(fault, "prctl PR_SET_DUMPABLE: %m");
 }
 
 /* getppid is 0 in a PID namespace. A hang-up shows just as well that we armed too late. */
-bool process_tie_to_broker(struct confinement *confinement)
+bool process_tie_to_broker(struct confinement *confinement, struct fault *fault)
 {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
-        return step_fail(confinement, "prctl", "");
-    struct pollfd broker = {.fd = LAUNCH_FD};
+    (void)confinement;
     errno = EPIPE;
-    return poll(&broker, 1, 0) == 0 || step_fail(confinement, "poll", "");
+    return (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+            poll(&(struct pollfd){.fd = LAUNCH_FD}, 1, 0) == 0) ||
+           fault_host(fault, "prctl PR_SET_PDEATHSIG: %m");
 }
 
 /* Without a controlling terminal there is none to type into, and no process group to signal. */
-bool process_leave_session(struct confinement *confinement)
+bool process_leave_session(struct confinement *confinement, struct fault *fault)
 {
-    return setsid() >= 0 || step_fail(confinement, "setsid", "");
+    (void)confinement;
+    return setsid() >= 0 || fault_host(fault, "setsid: %m");
 }
 
-/* Emptying the permitted and inheritable sets empties the ambient set too. */
-bool process_drop_capabilities(struct confinement *confinement)
+/* Emptying the inheritable set empties the ambient set too. */
+bool process_limit_capabilities(uint32_t mask, struct fault *fault)
 {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (mask != 0 && syscall(SYS_capget, &header, sets) != 0)
+        return fault_host(fault, "capget: %m");
+    uint32_t kept = sets[0].permitted & mask;
+    struct __user_cap_data_struct few[_LINUX_CAPABILITY_U32S_3] = {{kept, kept, 0}};
+    return syscall(SYS_capset, &header, few) == 0 || fault_host(fault, "capset: %m");
+}
+
+bool process_drop_capabilities(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
     unsigned long capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
         capability++;
     if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE)
-        return step_fail(confinement, "prctl", "PR_CAPBSET_DROP");
-
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) != 0)
-        return step_fail(confinement, "capset", "");
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
-           step_fail(confinement, "prctl", "PR_SET_NO_NEW_PRIVS");
+        return fault_host(fault, "prctl PR_CAPBSET_DROP: %m");
+    return process_limit_capabilities(0, fault);
 }
 
-bool process_await_watchdog(struct confinement *confinement)
+bool process_forbid_privileges(struct confinement *confinement, struct fault *fault)
 {
-    uint8_t word;
+    (void)confinement;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 || fault_host(fault, "prctl: %m");
+}
+
+/* When the host runs out of memory, the kernel kills an executor before anything else. */
+bool process_offer_to_oom_killer(struct confinement *confinement, struct fault *fault)
+{
+    return rootfs_write(confinement->proc, "self/oom_score_adj", 0, SPAN("1000"), fault);
+}
+
+bool process_await_watchdog(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
     errno = EPIPE;
-    return read(LAUNCH_FD, &word, 1) == 1 || step_fail(confinement, "wait for the broker", "");
+    return read(LAUNCH_FD, &(uint8_t){0}, 1) == 1 || fault_host(fault, "wait for the broker: %m");
 }
 
 /* RLIMIT_CORE doesn't stop a dump to a pipe. */
-bool process_forbid_dumps(struct confinement *confinement)
+bool process_forbid_dumps(struct confinement *confinement, struct fault *fault)
 {
-    return prctl(PR_SET_DUMPABLE, 0) == 0 || step_fail(confinement, "prctl", "PR_SET_DUMPABLE");
+    (void)confinement;
+    return prctl(PR_SET_DUMPABLE, 0) == 0 || fault_host(fault, "prctl PR_SET_DUMPABLE: %m");
 }
 
-/* The flag "sh" marks a shared mapping that is, or could be made, writable. */
-static bool has_no_shared_memory(struct confinement *confinement)
+bool process_load_filter(struct confinement *confinement, struct fault *fault)
 {
-    int fd = openat(confinement->proc, "self/smaps", O_RDONLY | O_CLOEXEC);
-    FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!maps)
-        return step_fail(confinement, "open", "/proc/self/smaps");
-    bool shared = false;
-    for (char line[512]; !shared && fgets(line, sizeof line, maps);)
-        shared = strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " sh ");
-    bool unread = ferror(maps);
-    fclose(maps);
-    errno = unread ? EIO : EBUSY;
-    return (!shared && !unread) || step_fail(confinement, "check for shared memory", "");
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filters[confinement->filter]) == 0 ||
+           fault_host(fault, "seccomp: %m");
+}
+
+bool process_load_template_filters(struct confinement *confinement, struct fault *fault)
+{
+    confinement->filter = FILTER_RULES;
+    if (!process_load_filter(confinement, fault))
+        return false;
+    confinement->filter = confinement->denylist ? FILTER_DENYLIST_GATE : FILTER_GATE;
+    return process_load_filter(confinement, fault);
 }
 
 /* Another thread could hold a lock at the clone. Shared memory would join one run to the next. */
-bool process_is_unshared(struct confinement *confinement)
+bool process_is_unshared(struct confinement *confinement, struct fault *fault)
 {
     struct stat tasks;
-    if (fstatat(confinement->proc, "self/task", &tasks, 0) != 0)
-        return step_fail(confinement, "stat", "/proc/self/task");
     errno = EBUSY;
-    if (tasks.st_nlink != 3) /* two, and one for each thread */
-        return step_fail(confinement, "check for threads", "");
-    return has_no_shared_memory(confinement);
+    /* The folder has two links, and one more for each thread. */
+    if (fstatat(confinement->proc, "self/task", &tasks, 0) != 0 || tasks.st_nlink != 3)
+        return fault_host(fault, "check for threads: %m");
+
+    FILE *maps = fdopen(openat(confinement->proc, "self/smaps", O_RDONLY | O_CLOEXEC), "r");
+    if (!maps)
+        return fault_host(fault, "open /proc/self/smaps: %m");
+    bool is_shared = false; /* the flag "sh" marks a shared mapping that could be made writable */
+    for (char line[512]; !is_shared && fgets(line, sizeof line, maps);)
+        is_shared = strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " sh ");
+    int error = ferror(maps) ? EIO : is_shared ? EBUSY : 0;
+    fclose(maps);
+    return error == 0 || fault_host(fault, "check for shared memory: %s", strerror(error));
+}
+
+bool process_send(int socket, struct launch_reply reply, const int *fds, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(LAUNCH_DESCRIPTORS * sizeof *fds)] = {0};
+    struct msghdr packet = {.msg_iov = &(struct iovec){&reply, sizeof reply},
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = count > 0 ? CMSG_SPACE(count * sizeof *fds) : 0};
+    struct cmsghdr *rights = (struct cmsghdr *)control;
+    *rights = (struct cmsghdr){CMSG_LEN(count * sizeof *fds), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, count * sizeof *fds);
+    return sendmsg(socket, &packet, MSG_NOSIGNAL) == sizeof reply;
 }

@@ -10,7 +10,9 @@ void rlimits_list(const struct launch_request *request, struct rlimit_row rows[R
         {"RLIMIT_AS", RLIMIT_AS, request->address_space_mb << 20},
         /* Since Linux 5.14 this counts per user namespace. The main thread is one. */
         {"RLIMIT_NPROC", RLIMIT_NPROC, request->max_threads + 1},
-        {"RLIMIT_FSIZE", RLIMIT_FSIZE, 16 << 20},
+        {"RLIMIT_FSIZE", RLIMIT_FSIZE, request->scratch_mb << 20},
+        /* This ends a program that spins while the broker is stopped. */
+        {"RLIMIT_CPU", RLIMIT_CPU, request->cpu_seconds},
         {"RLIMIT_NOFILE", RLIMIT_NOFILE, 64},
         {"RLIMIT_CORE", RLIMIT_CORE, 0},
         /* Queued signals and timers are kernel memory that RSS doesn't show. */
@@ -24,21 +26,27 @@ void rlimits_list(const struct launch_request *request, struct rlimit_row rows[R
     memcpy(rows, table, sizeof table);
 }
 
-bool rlimits_apply(struct confinement *confinement)
+bool rlimits_apply(struct confinement *confinement, struct fault *fault)
 {
     struct rlimit_row rows[RLIMITS_COUNT];
     rlimits_list(&confinement->request, rows);
     for (const struct rlimit_row *row = rows; row < rows + RLIMITS_COUNT; row++) {
         struct rlimit limit;
         if (getrlimit((unsigned)row->resource, &limit) != 0)
-            return step_fail(confinement, "getrlimit", row->name);
+            return fault_host(fault, "getrlimit %s: %m", row->name);
         if (row->value < limit.rlim_max) /* a stricter inherited limit stays */
             limit.rlim_max = row->value;
         limit.rlim_cur = limit.rlim_max;
         if (setrlimit((unsigned)row->resource, &limit) != 0)
-            return step_fail(confinement, "setrlimit", row->name);
+            return fault_host(fault, "setrlimit %s: %m", row->name);
     }
-    /* Unmap all but 4 KiB of a huge page, and RSS forgets the rest before the kernel frees it. */
+    return true;
+}
+
+/* Unmap all but 4 KiB of a huge page, and RSS forgets the rest before the kernel frees it. */
+bool rlimits_forbid_huge_pages(struct confinement *confinement, struct fault *fault)
+{
+    (void)confinement;
     return prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0 ||
-           step_fail(confinement, "prctl", "PR_SET_THP_DISABLE");
+           fault_host(fault, "prctl PR_SET_THP_DISABLE: %m");
 }

@@ -4,36 +4,27 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <linux/mount.h> /* not <sys/mount.h>, which has the new mount API only from glibc 2.36 */
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    TEMPLATE_SCRATCH_MB = 16, /* for preloaded modules' caches; an executor's covers it */
+    TEMPLATE_SCRATCH_MB = 16, /* for the engine, and preloaded modules' caches */
     INODES_PER_MB = 128,
+    RECURSIVE = 0x8000, /* AT_RECURSIVE */
+    DETACH = 2,         /* MNT_DETACH */
 };
 
-static bool make_read_only(struct confinement *confinement, int tree, const struct mount *mount)
+bool rootfs_copy_tree(const char *path, int *tree, struct fault *fault)
 {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
-    attributes.attr_set |= mount->kind == MOUNT_DEVICE ? MOUNT_ATTR_NOEXEC : MOUNT_ATTR_NODEV;
-    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) ==
-               0 ||
-           step_fail(confinement, "mount_setattr", mount->path);
+    *tree = (int)syscall(__NR_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | RECURSIVE);
+    return *tree >= 0 || fault_host(fault, "open_tree %s: %m", path);
 }
 
-/* A detached, read-only copy, which stays usable when the source has gone out of sight. */
-static bool copy_tree(struct confinement *confinement, const char *source,
-                      const struct mount *mount, int *tree)
-{
-    *tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    return *tree >= 0 ? make_read_only(confinement, *tree, mount)
-                      : step_fail(confinement, "open_tree", mount->path);
-}
-
-static bool make_mount_point(const char *path, bool is_folder)
+MUST_USE static bool make_mount_point(const char *path, bool is_folder)
 {
     char prefix[PATH_MAX];
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
@@ -44,106 +35,130 @@ static bool make_mount_point(const char *path, bool is_folder)
     return (is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST;
 }
 
-static bool attach_tree(struct confinement *confinement, int tree, const char *path)
+bool rootfs_attach_tree(int tree, const char *path, struct fault *fault)
 {
     struct stat status;
     if (fstat(tree, &status) != 0 || !make_mount_point(path, S_ISDIR(status.st_mode)))
-        return step_fail(confinement, "make mount point", path);
-    if (move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) != 0)
-        return step_fail(confinement, "move_mount", path);
-    return close(tree) == 0 || step_fail(confinement, "close", path);
+        return fault_host(fault, "make mount point %s: %m", path);
+    return (syscall(__NR_move_mount, tree, "", AT_FDCWD, path,
+                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) == 0 &&
+            close(tree) == 0) ||
+           fault_host(fault, "move_mount %s: %m", path);
 }
 
-static bool mount_scratch(struct confinement *confinement, uint64_t size_mb)
+bool rootfs_write(int folder, const char *path, int flags, struct span bytes, struct fault *fault)
+{
+    int fd = openat(folder, path, O_WRONLY | O_CLOEXEC | flags, 0444);
+    if (fd < 0)
+        return fault_host(fault, "open %s: %m", path);
+    errno = ENOSPC;
+    return (write(fd, bytes.bytes, bytes.size) == (ssize_t)bytes.size && close(fd) == 0) ||
+           fault_host(fault, "write %s: %m", path);
+}
+
+MUST_USE static bool make_read_only(int tree, const char *path, struct fault *fault)
+{
+    struct stat status;
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+    if (fstat(tree, &status) != 0)
+        return fault_host(fault, "stat %s: %m", path);
+    attributes.attr_set |= S_ISCHR(status.st_mode) ? MOUNT_ATTR_NOEXEC : MOUNT_ATTR_NODEV;
+    return syscall(__NR_mount_setattr, tree, "", AT_EMPTY_PATH | RECURSIVE, &attributes,
+                   sizeof attributes) == 0 ||
+           fault_host(fault, "mount_setattr %s: %m", path);
+}
+
+/* Mounts an empty tmpfs, and makes it the working folder. */
+MUST_USE static bool enter_tmpfs(const char *path, unsigned long flags, uint64_t size_mb, int mode,
+                                 struct fault *fault)
 {
     char options[96];
-    snprintf(options, sizeof options, "size=%" PRIu64 "m,nr_inodes=%" PRIu64 ",mode=700", size_mb,
-             size_mb * INODES_PER_MB);
-    if (mount("tmpfs", CONFINE_SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, options) != 0)
-        return step_fail(confinement, "mount", CONFINE_SCRATCH);
-    return chdir(CONFINE_SCRATCH) == 0 || step_fail(confinement, "chdir", CONFINE_SCRATCH);
+    snprintf(options, sizeof options, "size=%" PRIu64 "m,nr_inodes=%" PRIu64 ",mode=%o", size_mb,
+             size_mb * INODES_PER_MB, mode);
+    return (syscall(SYS_mount, "tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV | flags, options) ==
+                0 &&
+            chdir(path) == 0) ||
+           fault_host(fault, "mount %s: %m", path);
 }
 
 /* /proc is the one folder that is sure to exist, and we have our copy of it. */
-static bool pivot_to_empty_root(struct confinement *confinement)
+MUST_USE static bool pivot_to_empty_root(struct fault *fault)
 {
-    if (mount("tmpfs", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=1m,mode=755") != 0)
-        return step_fail(confinement, "mount", "the new root");
+    if (!enter_tmpfs("/proc", MS_NOEXEC, TEMPLATE_SCRATCH_MB, 0755, fault))
+        return false;
     /* With "." twice the old root lands on top of the new one, from where it can be detached. */
-    if (chdir("/proc") != 0 || syscall(SYS_pivot_root, ".", ".") != 0)
-        return step_fail(confinement, "pivot_root", "");
-    return (umount2(".", MNT_DETACH) == 0 && chdir("/") == 0) ||
-           step_fail(confinement, "umount2", "the old root");
+    if (syscall(SYS_pivot_root, ".", ".") != 0)
+        return fault_host(
+            fault, "pivot_root: %m%s",
+            errno == EINVAL
+                ? ". The root is an initramfs or a chroot, and must be a mounted filesystem"
+                : "");
+    return (syscall(SYS_umount2, ".", DETACH) == 0 && chdir("/") == 0) ||
+           fault_host(fault, "umount2 the old root: %m");
 }
 
-static bool write_file(struct confinement *confinement, const char *path, const char *text)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-    return (fd >= 0 && write(fd, text, strlen(text)) == (ssize_t)strlen(text) && close(fd) == 0) ||
-           step_fail(confinement, "write", path);
-}
-
-/* The user has a name and a home, for getpass and pathlib. */
-static bool furnish_root(struct confinement *confinement)
+/* The user has a name and a home, for getpass and pathlib. Python loads our module from that home.
+ */
+MUST_USE static bool furnish_root(struct fault *fault)
 {
     _Static_assert(CONFINE_ID == 1000, "as in the two files");
     umask(022);
     if (mkdir("/etc", 0755) != 0 || mkdir(CONFINE_SCRATCH, 0755) != 0)
-        return step_fail(confinement, "mkdir", "");
-    return write_file(confinement, "/etc/passwd", "glovebox:x:1000:1000::" CONFINE_SCRATCH ":\n") &&
-           write_file(confinement, "/etc/group", "glovebox:x:1000:\n") &&
-           mount_scratch(confinement, TEMPLATE_SCRATCH_MB);
+        return fault_host(fault, "mkdir: %m");
+    return rootfs_write(AT_FDCWD, "/etc/passwd", O_CREAT,
+                        SPAN("glovebox:x:1000:1000::" CONFINE_SCRATCH ":\n"), fault) &&
+           rootfs_write(AT_FDCWD, "/etc/group", O_CREAT, SPAN("glovebox:x:1000:\n"), fault) &&
+           enter_tmpfs(CONFINE_SCRATCH, 0, TEMPLATE_SCRATCH_MB, 0700, fault);
+}
+
+/* Trees are -1 for the mounts that were not copied. */
+MUST_USE static bool attach_trees(const struct confinement *confinement, const int *trees,
+                                  struct fault *fault)
+{
+    struct mount mount;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); trees++)
+        if (*trees >= 0 && !rootfs_attach_tree(*trees, mount.path, fault))
+            return false;
+    return true;
 }
 
 /* Attaching only after the pivot keeps every link in a path inside the new root. */
-bool rootfs_enter(struct confinement *confinement)
+bool rootfs_enter(struct confinement *confinement, struct fault *fault)
 {
-    int trees[CONFINE_MAX_MOUNTS];
-    size_t count = confinement->mount_count, staged = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct mount *mount = &confinement->mounts[i];
-        char stage[32];
-        bool is_staged = mount->kind == MOUNT_OPERATOR && confinement->settings.staged;
-        if (is_staged)
-            snprintf(stage, sizeof stage, LAUNCH_STAGE "/%zu", staged++);
-        if (!copy_tree(confinement, is_staged ? stage : mount->path, mount, &trees[i]))
+    int trees[CONFINE_MAX_MOUNTS] = {0}, *tree = trees;
+    struct mount mount;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++)
+        if (!rootfs_copy_tree(mount.source, tree, fault) ||
+            !make_read_only(*tree, mount.path, fault))
             return false;
-    }
-    if (!pivot_to_empty_root(confinement) || !furnish_root(confinement))
+    if (!pivot_to_empty_root(fault) || !furnish_root(fault) ||
+        !attach_trees(confinement, trees, fault))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (!attach_tree(confinement, trees[i], confinement->mounts[i].path))
-            return false;
-
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC};
-    return mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) == 0 ||
-           step_fail(confinement, "mount_setattr", "/");
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    return syscall(__NR_mount_setattr, AT_FDCWD, "/", 0, &read_only, sizeof read_only) == 0 ||
+           fault_host(fault, "mount_setattr /: %m");
 }
 
-bool rootfs_check_readable(struct confinement *confinement)
+bool rootfs_check_readable(struct confinement *confinement, struct fault *fault)
 {
-    for (size_t i = 0; i < confinement->settings.path_count; i++)
-        if (access(confinement->settings.paths[i], R_OK) != 0)
-            return step_fail(confinement, "read", confinement->settings.paths[i]);
+    struct mount mount;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount);)
+        if (mount.reason[0] == '-' && access(mount.path, R_OK) != 0) /* one that a flag named */
+            return fault_host(fault, "read %s: %m", mount.path);
     return true;
 }
 
 /* Paths that are shown beneath the scratch folder would be covered, so they move up into it. */
-bool rootfs_mount_scratch(struct confinement *confinement)
+bool rootfs_mount_scratch(struct confinement *confinement, struct fault *fault)
 {
-    int trees[CONFINE_MAX_MOUNTS];
-    size_t count = confinement->mount_count;
-    for (size_t i = 0; i < count; i++) {
-        const struct mount *mount = &confinement->mounts[i];
-        trees[i] = -1;
-        if (strncmp(mount->path, CONFINE_SCRATCH "/", sizeof CONFINE_SCRATCH) == 0 &&
-            !copy_tree(confinement, mount->path, mount, &trees[i]))
+    int trees[CONFINE_MAX_MOUNTS] = {0}, *tree = trees;
+    struct mount mount;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++) {
+        *tree = -1;
+        if (strncmp(mount.path, CONFINE_SCRATCH "/", sizeof CONFINE_SCRATCH) == 0 &&
+            !rootfs_copy_tree(mount.path, tree, fault))
             return false;
     }
-    if (!mount_scratch(confinement, confinement->request.scratch_mb))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (trees[i] >= 0 && !attach_tree(confinement, trees[i], confinement->mounts[i].path))
-            return false;
-    return true;
+    return enter_tmpfs(CONFINE_SCRATCH, MS_NOEXEC, confinement->request.scratch_mb, 0700, fault) &&
+           attach_trees(confinement, trees, fault);
 }

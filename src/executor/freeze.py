@@ -1,38 +1,46 @@
-"""Compiles the engine into a C table of frozen modules. Run by the interpreter to be embedded.
+"""Writes the engine, and some text files, as C arrays for the glovebox program to carry.
 
-Usage: freeze.py ENGINE_FOLDER OUTPUT.c DEPFILE
+Usage: freeze.py OUTPUT.h DEPFILE ENGINE_FOLDER POLICY.json FILE...
+
+The engine is one marshalled dict of plain strings and bytes, which every Python can read. It has
+each module's source, and its bytecode too, which saves time on the Python that ran this script.
 """
 
+import importlib.util
 import marshal
 import sys
 from pathlib import Path
 
 
 def c_array(name: str, data: bytes) -> str:
+    """It ends in a zero byte, as a string does."""
     rows = (",".join(map(str, data[at : at + 32])) for at in range(0, len(data), 32))
-    return f"static const unsigned char {name}[] = {{\n" + ",\n".join(rows) + "};\n"
+    return f"__attribute__((unused)) static const unsigned char {name}[] = {{\n" + "".join(
+        [*(row + ",\n" for row in rows), "0};\n"]
+    )
 
 
-def freeze(sources: list[Path]) -> str:
-    arrays, rows = [], []
-    for source in sources:
-        is_package = source.stem == "__init__"
-        module = "_glovebox" if is_package else f"_glovebox.{source.stem}"
-        code = compile(source.read_bytes(), f"<glovebox {source.stem}>", "exec", dont_inherit=True)
-        array = f"code_{source.stem}"
-        arrays.append(c_array(array, marshal.dumps(code)))
-        rows.append(
-            f'{{.name = "{module}", .code = {array}, .size = sizeof {array}, '
-            f".is_package = {int(is_package)}}},\n"
-        )
-    table = "const struct _frozen engine_modules[] = {\n" + "".join(rows) + "{0}};\n"
-    return "#include <Python.h>\n" + "".join(arrays) + table
+def pack_engine(sources: list[Path], policy: Path) -> bytes:
+    texts = {source.stem: source.read_text("utf-8") for source in sources}
+    boot = texts.pop("boot")
+    compiled = {
+        name: marshal.dumps(compile(text, f"<glovebox {name}>", "exec", dont_inherit=True))
+        for name, text in texts.items()
+    }
+    engine = {
+        "boot": boot,
+        "sources": texts,
+        "bytecode": {importlib.util.MAGIC_NUMBER: compiled},
+        "policy": policy.read_text("utf-8"),
+    }
+    return marshal.dumps(engine, 2)  # This version has no references, so the bytes are repeatable.
 
 
 def main() -> None:
-    folder, output, depfile = map(Path, sys.argv[1:])
+    output, depfile, folder, policy, *files = map(Path, sys.argv[1:])
     sources = sorted(folder.glob("*.py"))
-    output.write_text(freeze(sources))
+    arrays = [c_array(file.name.replace(".", "_"), file.read_bytes()) for file in files]
+    output.write_text("".join([c_array("engine", pack_engine(sources, policy)), *arrays]))
     inputs = " ".join(str(path).replace(" ", "\\ ") for path in [folder, *sources])
     depfile.write_text(f"{output}: {inputs}\n")
 

@@ -1,38 +1,30 @@
-#include "executor/python.h"
+/*
+ * The extension module that makes a Python a template. It is installed as glovebox-executor, and
+ * uses only the stable ABI, so one build serves every CPython from 3.11. See wire/launch.h.
+ */
+#define Py_LIMITED_API 0x030b0000
+#include <Python.h>
 
-#include "executor/template.h"
+#include "confine/confine.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
+#include <unistd.h>
 
-static _Noreturn void fail(const char *step, const char *reason)
+/* An extension module's functions get no argument of ours, and a process has one confinement. */
+static struct confinement confinement;
+
+static _Noreturn void fail(const struct fault *fault)
 {
-    dprintf(LAUNCH_FD, "%s%.800s", step, reason);
+    (void)!write(LAUNCH_FD, fault->message, strlen(fault->message));
     _exit(EXIT_FAILURE);
-}
-
-/* `channel` goes along, unless it is negative. */
-static void report(uint8_t status, const void *bytes, size_t size, int channel)
-{
-    struct iovec parts[] = {{&status, 1}, {(void *)bytes, size}};
-    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof channel)] = {0};
-    if (channel >= 0) {
-        packet.msg_control = control;
-        packet.msg_controllen = sizeof control;
-        struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
-        rights->cmsg_len = CMSG_LEN(sizeof channel);
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), &channel, sizeof channel);
-    }
-    if (sendmsg(LAUNCH_FD, &packet, MSG_NOSIGNAL) < 0)
-        fail("report: sendmsg: ", strerror(errno));
 }
 
 static void exit_on_signal(int number)
@@ -40,71 +32,83 @@ static void exit_on_signal(int number)
     _exit(128 + number);
 }
 
-/* A PID 1 ignores a signal that has no handler. Output is never buffered, so none is lost. */
-static void heed_signals(void)
+static void become_executor(const int ends[2])
 {
-    static const int fatal[] = {SIGTERM, SIGABRT, SIGALRM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    for (size_t i = 0; i < COUNT_OF(fatal); i++)
-        signal(fatal[i], exit_on_signal);
-}
-
-static bool request_is_waiting(void)
-{
-    struct pollfd channel = {.fd = LAUNCH_FD, .events = POLLIN};
-    return poll(&channel, 1, 0) > 0;
-}
-
-static void call_engine(const char *function)
-{
-    if (!python_call("_glovebox", function, PyTuple_New(0)))
-        _exit(EXIT_FAILURE);
-}
-
-static _Noreturn void become_executor(struct confinement *confinement, const int ends[2])
-{
+    struct fault fault;
     close(ends[0]);
     if (dup2(ends[1], LAUNCH_FD) < 0)
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, "glovebox-exec");
-    if (!confine_executor(confinement))
-        fail("", confinement->failure);
-    heed_signals();
+    if (!confine_executor(&confinement, &fault))
+        fail(&fault);
+
+    /* A PID 1 ignores a signal that has no handler. */
+    static const int fatal[] = {SIGTERM, SIGABRT, SIGALRM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        signal(fatal[i], exit_on_signal);
     PyOS_AfterFork_Child();
     if (write(LAUNCH_FD, &(uint8_t){LAUNCH_READY}, 1) != 1)
         _exit(EXIT_FAILURE);
-
-    if (!request_is_waiting())
-        call_engine("warm");
-    call_engine("run");
-    for (;;) /* exiting would race with the broker's last measurement */
-        pause();
 }
 
-/* Made here, the channel belongs to an empty network namespace and not to the host's. */
-static void clone_executor(struct confinement *confinement)
+/* The broker reads hostile bytes, so we don't let it ask for more than the operator allowed. */
+MUST_USE static bool check_request(struct fault *fault)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
-        fail("channel: socketpair: ", strerror(errno));
+    const struct launch_request *request = &confinement.request, *most = &confinement.most;
+    return (request->address_space_mb <= most->address_space_mb && request->scratch_mb > 0 &&
+            request->scratch_mb <= most->scratch_mb && request->max_threads <= most->max_threads &&
+            request->cpu_seconds <= most->cpu_seconds) ||
+           fault_host(fault, "template: the broker asked for more than its flags allow");
+}
+
+/* Returns as fork does. Made here, the channel belongs to an empty network namespace. */
+MUST_USE static bool clone_executor(pid_t *pid, struct fault *fault)
+{
+    int ends[2], fds[LAUNCH_DESCRIPTORS];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
+        return fault_host(fault, "channel: socketpair: %m");
     PyOS_BeforeFork();
-    pid_t pid = confine_clone(confinement);
-    if (pid == 0)
-        become_executor(confinement, ends);
-    if (pid < 0)
-        fail("", confinement->failure);
+    if (!confine_clone(&confinement, pid, &fds[LAUNCH_PIDFD], fault))
+        return false;
+    if (*pid == 0) {
+        become_executor(ends);
+        return true;
+    }
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", *pid);
+    fds[LAUNCH_CHANNEL] = ends[0];
+    fds[LAUNCH_STATUS] = openat(confinement.proc, path, O_RDONLY);
     close(ends[1]);
-    report(LAUNCH_CLONED, &pid, sizeof pid, ends[0]);
-    close(ends[0]);
+    /* The broker reaps a child that dies at once, and then there is no status to open. */
+    if (fds[LAUNCH_STATUS] < 0 && (errno == ENOENT || errno == ESRCH))
+        fds[LAUNCH_STATUS] = open("/dev/null", O_RDONLY);
+    if (fds[LAUNCH_STATUS] < 0 ||
+        !process_send(LAUNCH_FD, (struct launch_reply){LAUNCH_EXECUTOR, 0, *pid}, fds,
+                      COUNT_OF(fds)))
+        return fault_host(fault, "hand an executor over: %m");
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        close(fds[i]);
     PyOS_AfterFork_Parent();
+    return true;
 }
 
-static void reset_signals(void)
+/* serve(packet): says that the template is ready. It returns only in an executor, locked down. */
+static PyObject *serve(PyObject *module, PyObject *packet)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    (void)module;
+    struct fault fault;
+    if (!confine_check_template(&confinement, &fault))
+        fail(&fault);
+    if (write(LAUNCH_FD, PyBytes_AsString(packet), (size_t)PyBytes_Size(packet)) < 0)
+        _exit(EXIT_FAILURE);
+    for (pid_t pid = -1; pid != 0;) {
+        if (read(LAUNCH_FD, &confinement.request, sizeof confinement.request) !=
+            sizeof confinement.request)
+            _exit(EXIT_SUCCESS);
+        if (!check_request(&fault) || !clone_executor(&pid, &fault))
+            fail(&fault);
+    }
+    Py_RETURN_NONE;
 }
 
 /* An arena for each thread, or stacks as large as the broker's, would use RLIMIT_AS up. */
@@ -116,28 +120,19 @@ static void bound_thread_memory(void)
         pthread_setattr_default_np(&attributes);
 }
 
-void template_serve(struct confinement *confinement, char **arguments)
+/* Importing the module loads the template's filters. */
+PyMODINIT_FUNC PyInit__glovebox_native(void)
 {
-    reset_signals();
+    static PyMethodDef functions[] = {{"serve", serve, METH_O, NULL}, {0}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_glovebox_native", .m_methods = functions};
+    struct fault fault = {RPC_UNAVAILABLE,
+                          "glovebox and glovebox-executor are of different builds"};
+    int file = open(CONFINE_FILE, O_RDONLY);
+    if (read(file, &confinement, sizeof confinement) != sizeof confinement ||
+        read(file, &(char){0}, 1) != 0 || !confine_python(&confinement, &fault))
+        fail(&fault);
+    close(file);
     prctl(PR_SET_NAME, "glovebox-tmpl");
     bound_thread_memory();
-    if (!confine_template(confinement))
-        fail("", confinement->failure);
-
-    const char *failure = python_start();
-    if (failure)
-        fail("Python: ", failure);
-    PyObject *answer =
-        python_call("_glovebox", "prepare", Py_BuildValue("(N)", python_list(arguments)));
-    const char *description = answer ? PyUnicode_AsUTF8(answer) : NULL;
-    if (!description)
-        fail("Python: ", python_failure());
-    if (!confine_check_template(confinement))
-        fail("", confinement->failure);
-    report(LAUNCH_READY, description, strlen(description), -1);
-
-    struct launch_request *request = &confinement->request;
-    while (read(LAUNCH_FD, request, sizeof *request) == sizeof *request)
-        clone_executor(confinement);
-    _exit(EXIT_SUCCESS);
+    return PyModule_Create(&module);
 }

@@ -6,9 +6,7 @@
 
 #include "wire/span.h"
 
-enum {
-    CAP_MARK_ROOM = 64
-};
+#define CAP_MARK_ROOM 64
 
 /* Zeroed but for its storage, of `limit` bytes, a cap is empty. A cost is an encoded size. */
 struct cap {

@@ -1,105 +1,66 @@
 /*
- * One orchestrator's connection as a state machine. Events come in through the functions below.
- * Actions go out as bytes in two outboxes and as calls to the host, which makes every system call.
- * Each accepted `execute` gets exactly one terminal response, from run_finish in run.c.
+ * What src/run offers beside run.h, file by file. Each file calls only those listed before it, and
+ * run.c. Actions go out as bytes in two outboxes, and as a state that the job acts on.
  */
 #pragma once
 
-#include "run/request.h"
+#include "run/run.h"
 
-enum {
-    CONNECTION_TICK_MS = 20,
-    CONNECTION_MAX_OUTSTANDING = 64,
-};
+/* calls.c: tool calls in flight. The orchestrator sees only the broker's ids, which never repeat.
+ */
 
-struct usage {
-    uint64_t wall_ms, cpu_ms, max_rss_kb, tool_calls;
-};
+#define CALLS_INPUT_ENDED "cancelled: input has ended, so a tool call can't be answered"
 
-/* Appends the usage as a JSON object. */
-void usage_put(struct buffer *buffer, const struct usage *usage);
+/* `tool` is empty for a transfer, which leaves at once. A tool call becomes run->unlogged. */
+void calls_open(struct connection *connection, struct span inner_id, struct span tool,
+                struct span args);
 
-struct call_record {
-    const struct tool_name *tool;
-    const char *outcome; /* "result", "error", "refused" or "unanswered" */
-    size_t args_bytes, answer_bytes;
-    uint64_t duration_ms;
-};
+/* Lets run->unlogged leave or, given a refusal, fails it. */
+void calls_on_logged(struct connection *connection, const struct fault *refusal);
 
-struct end_record {
-    enum rpc_code code; /* RPC_OK for a result */
+void calls_answer(struct run *run, const struct rpc_message *answer);
+void calls_fail_one(struct run *run, struct span id, const struct fault *fault);
+void calls_fail_all(struct run *run, const char *outcome, const struct fault *fault);
+
+/* Copies out a tool call that has ended, for the audit log. False if there is none. */
+MUST_USE bool calls_take_closed(struct run *run, struct call *call);
+
+/* report.c: what the orchestrator is told. No envelope of the executor's is passed on. */
+
+extern const char *const report_stream_names[RUN_STREAMS];
+
+struct outcome {
+    enum fault_code code; /* RPC_OK for a result */
     bool completed;
     struct usage usage;
 };
 
-/* None of these may send an event to the connection before it returns. */
-struct host {
-    uint64_t (*now_ms)(void *self);
+void report_put_usage(struct buffer *buffer, const struct usage *usage);
+void report_put_limits(struct buffer *buffer, const struct limits *limits);
 
-    /* Finds the run an executor. Later comes connection_on_ready or connection_on_unavailable. */
-    bool (*acquire)(void *self, struct span id, struct span code, const struct limits *limits,
-                    struct rpc_fault *fault);
+/* Adds a JSON string's text to a stream. */
+void report_output(struct connection *connection, size_t stream, struct span string);
 
-    /* Updates cpu_ms and max_rss_kb. False if the executor's memory can't be seen. */
-    bool (*measure)(void *self, struct usage *usage);
+/* Answers a session's step. The session then rests, unless it is over. */
+struct outcome report_step(struct connection *connection);
 
-    /* SIGKILL, or else SIGTERM. Its events go on. */
-    void (*signal)(void *self, bool kill);
+/* Sends the terminal response and frees the run, so there can't be a second. */
+struct outcome report_end(struct connection *connection);
 
-    /* SIGKILL for the executor, if there is one, and no more events from it. */
-    void (*release)(void *self);
+/* monitor.c: what an executor may send. */
 
-    /* More members for the answer to `describe`, each after a comma. */
-    struct span (*describe)(void *self);
+/* Deals with the next message in the input. False once the input is used up. */
+MUST_USE bool monitor_hear(struct connection *connection, struct cursor *input);
 
-    void (*record_call)(void *self, const struct call_record *record);
-    void (*record_end)(void *self, const struct end_record *record);
-};
+/* connection.c: what the orchestrator may ask, and how its mistakes are met. */
 
-struct connection {
-    /* Set by the host; the rest starts zeroed. */
-    const struct host *host;
-    void *self;
-    const struct limits *limits;
-    struct outbox to_peer;
+void connection_hear(struct connection *connection, struct span bytes);
 
-    struct run *run; /* NULL between runs */
-    uint64_t last_call_id;
-    bool input_ended;
-    bool failed; /* a reply found no memory: the run has ended, and the host must hang up */
-};
+/* A message could not be read. It may have been any call's answer, so they all fail. */
+void connection_lose_message(struct connection *connection, const struct fault *fault);
 
-/* Events from the orchestrator's side. */
-void connection_on_message(struct connection *connection, struct span bytes);
-void connection_on_oversized(struct connection *connection);
-void connection_on_no_memory(struct connection *connection);
-void connection_on_bad_header(struct connection *connection, const char *reason);
-void connection_on_end_of_input(struct connection *connection);
+void connection_end_input(struct connection *connection);
 
-/* Ends the run, if there is one, with RPC_CANCELLED. */
-void connection_stop(struct connection *connection, const char *reason);
-
-/* Events from the executor's side, between acquire and release. */
-void connection_on_ready(struct connection *connection);
-void connection_on_unavailable(struct connection *connection, const char *reason);
-void connection_on_bytes(struct connection *connection, struct span bytes);
-void connection_on_hang_up(struct connection *connection);
-
-/* `signal` is 0 after an exit. Comes after the last bytes. */
-void connection_on_exit(struct connection *connection, int signal, int status);
-
-/* Due every CONNECTION_TICK_MS while there is a run. */
-void connection_on_tick(struct connection *connection);
-
-/* What to write to the executor: NULL until it is ready. */
-struct outbox *connection_to_executor(struct connection *connection);
-
-/* Has the executor left so many answers unread that the orchestrator must wait? */
-bool connection_is_backlogged(const struct connection *connection);
-
-/* Back-pressure. The queues stay bounded if the host reads a side only while this says so. */
+/* Back-pressure. The queues stay bounded if each side is read only while this says so. */
 bool connection_wants_peer_input(const struct connection *connection);
 bool connection_wants_executor_input(const struct connection *connection);
-
-/* Stops the run, and frees everything. */
-void connection_free(struct connection *connection);

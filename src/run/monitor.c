@@ -1,23 +1,8 @@
 /* The executor's side of the state machine: the table of what it may send, and when. */
-#include "run/run.h"
+#include "run/connection.h"
 
+#include "wire/json.h"
 #include "wire/text.h"
-
-static bool add_output(struct connection *connection, enum run_stream stream, struct span string)
-{
-    struct run *run = connection->run;
-    struct cap *cap = &run->output[stream];
-    size_t known = cap->head_size;
-    struct text_reader reader = text_reader_begin(string);
-    for (struct span piece; text_reader_next(&reader, &piece);)
-        cap_add(cap, piece);
-
-    struct span fresh = {cap->storage + known, cap->head_size - known};
-    if (report_output(connection, stream, fresh))
-        return true;
-    run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
-    return false;
-}
 
 /* A handler says false, having changed nothing, if the message has the wrong shape. */
 static bool handle_output(struct connection *connection, const struct rpc_message *message)
@@ -26,13 +11,11 @@ static bool handle_output(struct connection *connection, const struct rpc_messag
     struct span values[COUNT_OF(fields)];
     if (fields_pick(message->body, fields, COUNT_OF(fields), values).fault != FIELDS_OK)
         return false;
-    for (enum run_stream stream = 0; stream < RUN_STREAMS; stream++) {
-        if (text_is(values[0], run_stream_names[stream])) {
-            (void)add_output(connection, stream, values[1]);
-            return true;
-        }
-    }
-    return false;
+    size_t stream = text_is(values[0], report_stream_names[1]);
+    if (!text_is(values[0], report_stream_names[stream]))
+        return false;
+    report_output(connection, stream, values[1]);
+    return true;
 }
 
 static bool handle_call(struct connection *connection, const struct rpc_message *message)
@@ -45,7 +28,16 @@ static bool handle_call(struct connection *connection, const struct rpc_message 
     return true;
 }
 
-static bool read_error(struct span error, struct result *result)
+/* What a transfer says is for the engine and the orchestrator to agree on. */
+static bool handle_transfer(struct connection *connection, const struct rpc_message *message)
+{
+    if (!connection->run->request.allows_transfers || field_type_of(message->body) != FIELD_OBJECT)
+        return false;
+    calls_open(connection, message->id, SPAN_EMPTY, message->body);
+    return true;
+}
+
+MUST_USE static bool read_error(struct span error, struct result *result)
 {
     static const struct field fields[] = {
         {"type", FIELD_STRING}, {"message", FIELD_STRING}, {"traceback", FIELD_STRING}};
@@ -57,6 +49,16 @@ static bool read_error(struct span error, struct result *result)
     result->error_type = values[0];
     result->error_message = values[1];
     result->error_traceback = values[2];
+    return true;
+}
+
+/* An orchestrator will join these names to a folder, so none may lead out of it. */
+static bool are_files(struct span files)
+{
+    struct json_walk walk = json_walk_begin(files);
+    for (struct span name, contents; json_walk_next(&walk, &name, &contents);)
+        if (!text_is_plain_path(name) || field_type_of(contents) != FIELD_STRING)
+            return false;
     return true;
 }
 
@@ -80,29 +82,22 @@ static bool handle_result(struct connection *connection, const struct rpc_messag
         [ERROR] = {"error", FIELD_OPTIONAL | FIELD_OBJECT},
     };
     struct span values[FIELDS];
-    if (!span_equals(message->id, RUN_EXECUTE_ID) ||
+    if (!span_equals(message->id, SPAN("1")) ||
         fields_pick(message->body, fields, FIELDS, values).fault != FIELDS_OK)
         return false;
-    struct result result = {
-        .completed = text_is(values[STATUS], "completed"),
-        .value = values[VALUE],
-        .files = values[FILES],
-    };
+    struct result result = {.completed = text_is(values[STATUS], "completed"),
+                            .value = values[VALUE],
+                            .files = values[FILES]};
     if ((!result.completed && !text_is(values[STATUS], "error")) ||
-        !read_error(values[ERROR], &result) || !fields_are_strings(result.files))
+        !read_error(values[ERROR], &result) || !are_files(result.files))
         return false;
-    if (add_output(connection, RUN_STDOUT, values[STDOUT]) &&
-        add_output(connection, RUN_STDERR, values[STDERR]))
-        run_complete(connection, &result);
+    run_on_result(connection->run, &result);
+    report_output(connection, 0, values[STDOUT]);
+    report_output(connection, 1, values[STDERR]);
     return true;
 }
 
-static bool ignore(struct connection *connection, const struct rpc_message *message)
-{
-    (void)connection, (void)message;
-    return true;
-}
-
+/* A message with no handler is ignored. Between two steps an executor may send nothing at all. */
 static const struct {
     enum run_phase phase;
     enum rpc_kind kind;
@@ -111,52 +106,58 @@ static const struct {
 } permitted[] = {
     {RUN_RUNNING, RPC_NOTIFICATION, "output", handle_output},
     {RUN_RUNNING, RPC_REQUEST, "call_tool", handle_call},
+    {RUN_RUNNING, RPC_REQUEST, "transfer", handle_transfer},
     {RUN_RUNNING, RPC_RESULT, NULL, handle_result},
-    /* Once the verdict is in, no tool is called and no result counts. */
+    /* Its calls are refused. Its result shows that it has ended, but the verdict is its answer. */
+    {RUN_INTERRUPTED, RPC_NOTIFICATION, "output", handle_output},
+    {RUN_INTERRUPTED, RPC_REQUEST, "call_tool", handle_call},
+    {RUN_INTERRUPTED, RPC_REQUEST, "transfer", handle_transfer},
+    {RUN_INTERRUPTED, RPC_RESULT, NULL, handle_result},
+    /* Once it has been signalled to end, no tool is called and no result counts. */
     {RUN_ENDING, RPC_NOTIFICATION, "output", handle_output},
-    {RUN_ENDING, RPC_REQUEST, "call_tool", ignore},
-    {RUN_ENDING, RPC_RESULT, NULL, ignore},
+    {RUN_ENDING, RPC_REQUEST, "call_tool", NULL},
+    {RUN_ENDING, RPC_REQUEST, "transfer", NULL},
+    {RUN_ENDING, RPC_RESULT, NULL, NULL},
 };
 
 /* Returns what the executor did wrong, in our own words, or NULL. */
 static const char *dispatch(struct connection *connection, struct span bytes)
 {
     struct rpc_message message;
-    struct rpc_fault fault;
+    struct fault fault;
     if (!rpc_decode(bytes, &message, &fault))
         return "a frame is not a JSON-RPC message";
     for (size_t i = 0; i < COUNT_OF(permitted); i++)
         if (permitted[i].phase == connection->run->phase && permitted[i].kind == message.kind &&
             (!permitted[i].method || text_is(message.method, permitted[i].method)))
-            return permitted[i].handle(connection, &message) ? NULL : "a message is malformed";
+            return !permitted[i].handle || permitted[i].handle(connection, &message)
+                       ? NULL
+                       : "a message is malformed";
     return "it sent a message that it may not send";
 }
 
-void connection_on_bytes(struct connection *connection, struct span bytes)
+bool monitor_hear(struct connection *connection, struct cursor *input)
 {
-    struct cursor input = cursor_over(bytes);
-    while (connection->run) {
-        struct inbox *inbox = &connection->run->from_executor;
-        struct span message;
-        const char *violation = NULL;
-        switch (inbox_next(inbox, &input, &message)) {
-        case INBOX_MORE:
-            return;
-        case INBOX_MESSAGE:
-            violation = dispatch(connection, message);
-            break;
-        case INBOX_OVERSIZED:
-            violation = "a frame is larger than max_message_bytes allows";
-            break;
-        case INBOX_BROKEN:
-            violation = inbox->parser.fault;
-            break;
-        case INBOX_NO_MEMORY:
-            run_abort(connection, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
-            break;
-        }
-        if (violation)
-            run_abort(connection, RPC_PROTOCOL_BROKEN, "the executor broke the protocol: %s",
-                      violation);
+    struct run *run = connection->run;
+    struct span message;
+    const char *violation = NULL;
+    switch (inbox_next(&run->from_executor, input, &message)) {
+    case INBOX_MORE:
+        return false;
+    case INBOX_MESSAGE:
+        violation = dispatch(connection, message);
+        break;
+    case INBOX_OVERSIZED:
+        violation = "a frame is larger than max_message_bytes allows";
+        break;
+    case INBOX_BROKEN:
+        violation = run->from_executor.parser.fault;
+        break;
+    case INBOX_NO_MEMORY:
+        run_end(run, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+        break;
     }
+    if (violation)
+        run_end(run, RPC_PROTOCOL_BROKEN, "the executor broke the protocol: %s", violation);
+    return true;
 }

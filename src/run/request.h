@@ -1,7 +1,9 @@
-/* Checks the params of `execute`. What a program does with `inputs` and `files` is the engine's. */
+/* Checks the params that ask for a run or a step. What is in `inputs` and `files` is the engine's.
+ */
 #pragma once
 
-#include "run/limits.h"
+#include "run/settings.h"
+#include "wire/rpc.h"
 
 enum {
     REQUEST_MAX_TOOLS = 4096,
@@ -21,16 +23,23 @@ static inline struct span tool_name_span(const struct tool_name *name)
 /* False if the JSON string is empty or too long. */
 MUST_USE bool tool_name_decode(struct tool_name *name, struct span string);
 
-/* What a run keeps of its request. It owns `tools`, even after a failure. */
+enum request_kind {
+    REQUEST_EXECUTE,
+    REQUEST_SESSION,
+    REQUEST_STEP,
+};
+
+/* What a run keeps of its request. */
 struct request {
+    struct span params, code; /* within the message, and valid only as long as that is */
     struct limits limits;
-    bool stream;
-    bool lists_tools;
+    uint64_t queue_ms;
+    bool stream, allows_transfers, lists_tools;
     struct buffer tools; /* for each name: its size less one, in a byte, and its text */
 };
 
-/* `code` becomes the program, as a JSON string within the params. */
-MUST_USE bool request_read(struct request *request, const struct limits *ceiling,
-                           struct span params, struct span *code, struct rpc_fault *fault);
+/* The request's limits are the ceiling's, or lower. On success the caller must free `tools`. */
+MUST_USE bool request_read(struct request *request, enum request_kind kind,
+                           const struct limits *ceiling, struct span params, struct fault *fault);
 
 bool request_allows_tool(const struct request *request, const struct tool_name *name);

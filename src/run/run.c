@@ -1,274 +1,307 @@
-/* The life of a run: its start, its limits, and the one way in which it ends. */
 #include "run/run.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <sys/param.h>
 
-static void run_free(struct run *run)
+static bool is_timed(const struct run *run)
 {
+    return run->phase == RUN_RUNNING || run->phase == RUN_INTERRUPTED || run->phase == RUN_ENDING;
+}
+
+static void enter(struct connection *connection, enum run_phase phase, int signal, uint64_t span_ms)
+{
+    struct run *run = connection->run;
+    assert(run->phase != RUN_OVER);
+    run->phase = phase;
+    run->signal = signal;
+    run->due_ms = connection->now_ms + span_ms;
+    run->tick_ms = MIN(run->tick_ms, connection->now_ms + RUN_TICK_MS);
+    run->is_stopped = false;
+}
+
+static void judge(struct run *run, const struct fault *verdict)
+{
+    if (run->verdict.code == RPC_OK)
+        run->verdict = *verdict;
+}
+
+void run_end(struct run *run, enum fault_code code, const char *format, ...)
+{
+    if (!run)
+        return;
+    struct fault verdict = {.code = code};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(verdict.message, sizeof verdict.message, format, arguments);
+    va_end(arguments);
+    judge(run, &verdict);
+    run->phase = RUN_OVER;
+}
+
+void run_send(struct run *run, struct outbox *outbox)
+{
+    if (!rpc_end(outbox))
+        run_end(run, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+}
+
+void run_interrupt(struct connection *connection, enum fault_code code, const char *message)
+{
+    struct run *run = connection->run;
+    if (run->phase != RUN_RUNNING)
+        return;
+    fault_set(&run->verdict, code, "%s", message);
+    enter(connection, RUN_INTERRUPTED, SIGINT, RUN_INTERRUPT_MS);
+}
+
+/* The params cross as they came. Beside them the engine learns how much it may send. */
+static void queue_program(struct run *run)
+{
+    struct buffer *message =
+        rpc_begin_request(&run->to_executor, SPAN("1"), run_is_session(run) ? "step" : "execute");
+    buffer_put(message, run->request.params);
+    buffer_format(message, ",\"max_frame_bytes\":%zu", run->from_executor.parser.limit);
+    run_send(run, &run->to_executor);
     for (size_t i = 0; i < RUN_STREAMS; i++)
-        free(run->output[i].storage);
-    buffer_free(&run->request.tools);
-    inbox_free(&run->from_executor);
-    outbox_free(&run->to_executor);
-    free(run);
+        run->output[i].limit = run_limit(run, LIMIT_OUTPUT_BYTES);
 }
 
-uint64_t run_update_clock(struct connection *connection)
+void run_on_logged(struct connection *connection, const struct fault *refusal)
 {
     struct run *run = connection->run;
-    uint64_t now = connection->host->now_ms(connection->self);
-    if (run->phase != RUN_STARTING) {
-        if (run->outstanding == 0 || connection_is_backlogged(connection))
-            run->spent_ms += now - run->clock_ms;
-        run->usage.wall_ms = now - run->began_ms;
+    bool is_step = run->phase == RUN_STEP_NEW;
+    assert(is_step || run->phase == RUN_NEW);
+    if (refusal) {
+        judge(run, refusal);
+        run->phase = is_step ? RUN_STEP_OVER : RUN_OVER;
+        return;
     }
-    run->clock_ms = now;
-    return now;
+    run->tick_ms = RUN_NEVER;
+    enter(connection, is_step ? RUN_RUNNING : RUN_QUEUED, is_step ? SIGCONT : 0,
+          run->request.queue_ms);
+    if (run->id.size > 0)
+        queue_program(run);
 }
 
-static bool measure(struct connection *connection)
+void run_on_place(struct connection *connection)
 {
-    return connection->run->phase != RUN_STARTING &&
-           connection->host->measure(connection->self, &connection->run->usage);
+    assert(connection->run->phase == RUN_QUEUED);
+    enter(connection, RUN_STARTING, 0, RUN_START_MS);
 }
 
-/*
- * The one place from which a terminal response leaves: the result if there is no verdict. The
- * executor is killed first, and the run is gone afterwards, so there can't be a second.
- */
-static void run_finish(struct connection *connection, struct result result)
+void run_rest(struct connection *connection)
+{
+    enter(connection, RUN_IDLE, 0, connection->settings->session_idle_ms);
+}
+
+void run_on_ready(struct connection *connection)
 {
     struct run *run = connection->run;
-    connection->host->release(connection->self);
-    calls_abandon(connection);
-
-    if (!report_end(connection, &result)) {
-        run->verdict.code = RPC_INTERNAL_ERROR;
-        connection->to_peer.use_reserve = true;
-        connection->failed |= !rpc_send_no_memory(&connection->to_peer, rpc_id_span(&run->id));
-        connection->to_peer.use_reserve = false;
-    }
-    struct end_record record = {run->verdict.code, result.completed, run->usage};
-    connection->host->record_end(connection->self, &record);
-    connection->run = NULL;
-    run_free(run);
+    assert(run->phase == RUN_STARTING);
+    run->tick_ms = run->life_ms = RUN_NEVER;
+    enter(connection, RUN_RUNNING, 0, 0);
+    if (!run_is_session(run))
+        return;
+    run->life_ms = connection->now_ms + connection->settings->session_life_ms;
+    run_rest(connection);
+    run->signal = SIGSTOP;
+    buffer_format(rpc_begin_request(&connection->to_peer, SPAN_EMPTY, "session_ready"),
+                  "{\"id\":%.*s}", SPAN_ARGUMENTS(rpc_id_span(&run->session)));
+    run_send(run, &connection->to_peer);
 }
 
-static void finish_with_verdict(struct connection *connection)
+/* The broker goes on reading answers for a program that doesn't, so they count as its memory. */
+MUST_USE static bool check_memory(const struct run *run, struct fault *fault)
 {
-    (void)measure(connection);
-    run_finish(connection, (struct result){0});
+    uint64_t limit = run_limit(run, LIMIT_MEMORY_MB);
+    uint64_t unread_kb =
+        run->usage.tool_calls > 0 ? outbox_pending(&run->to_executor).size >> 10 : 0;
+    return run->usage.max_rss_kb + unread_kb <= limit << 10 ||
+           fault_set(fault, RPC_MEMORY_LIMIT,
+                     "memory limit: the program%s used more than %" PRIu64
+                     " MiB; raise memory_mb (--memory-mb)",
+                     unread_kb > 0 ? " and its unread answers" : "", limit);
 }
 
-/* The first verdict stands. */
-void run_abort(struct connection *connection, enum rpc_code code, const char *format, ...)
-{
-    struct rpc_fault *verdict = &connection->run->verdict;
-    if (verdict->code == RPC_OK) {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(verdict->message, sizeof verdict->message, format, arguments);
-        va_end(arguments);
-        verdict->code = code;
-    }
-    finish_with_verdict(connection);
-}
-
-static bool is_within_memory(const struct run *run)
-{
-    return run->usage.max_rss_kb <= run_limit(run, LIMIT_MEMORY_MB) * 1024;
-}
-
-/* Each of these two sets the verdict and says false if a limit has been passed. */
-static bool check_memory(struct run *run)
-{
-    return is_within_memory(run) || rpc_fail(&run->verdict, RPC_MEMORY_LIMIT,
-                                             "memory limit: the program used more than %" PRIu64
-                                             " MiB; raise memory_mb (--memory-mb)",
-                                             run_limit(run, LIMIT_MEMORY_MB));
-}
-
-static bool check_time(struct run *run)
+MUST_USE static bool check_time(const struct run *run, struct fault *fault)
 {
     uint64_t timeout = run_limit(run, LIMIT_TIMEOUT_MS);
     uint64_t deadline = run_limit(run, LIMIT_DEADLINE_MS);
     if (run->spent_ms >= timeout || run->usage.cpu_ms >= timeout)
-        return rpc_fail(&run->verdict, RPC_TIMEOUT,
-                        "timeout: the program used %" PRIu64
-                        " ms of %s time; raise timeout_ms (--timeout-ms)",
-                        timeout, run->spent_ms >= timeout ? "wall" : "CPU");
+        return fault_set(fault, RPC_TIMEOUT,
+                         "timeout: the program used %" PRIu64
+                         " ms of %s time; raise timeout_ms (--timeout-ms)",
+                         timeout, run->spent_ms >= timeout ? "wall" : "CPU");
     return run->usage.wall_ms < deadline ||
-           rpc_fail(&run->verdict, RPC_TIMEOUT,
-                    "deadline: the run took %" PRIu64
-                    " ms, tool calls included; raise deadline_ms (--deadline-ms)",
-                    deadline);
+           fault_set(fault, RPC_TIMEOUT,
+                     "deadline: the run took %" PRIu64
+                     " ms, tool calls included; raise deadline_ms (--deadline-ms)",
+                     deadline);
 }
 
-/* A peak between two ticks counts too. */
-void run_complete(struct connection *connection, const struct result *result)
+/* CPU time that is used between two steps counts towards the second. */
+void run_on_reading(struct run *run, struct reading reading)
 {
-    (void)measure(connection);
-    run_finish(connection, check_memory(connection->run) ? *result : (struct result){0});
+    if (reading.cpu_ms > run->earlier.cpu_ms + run->usage.cpu_ms)
+        run->usage.cpu_ms = reading.cpu_ms - run->earlier.cpu_ms;
+    run->usage.max_rss_kb = MAX(run->usage.max_rss_kb, reading.max_rss_kb);
+    run->is_stopped = reading.is_stopped && run->phase == RUN_IDLE;
+
+    struct fault fault; /* a peak between two ticks voids a result */
+    if ((run->phase == RUN_OVER || run->phase == RUN_STEP_OVER) && !check_memory(run, &fault))
+        run_end(run, fault.code, "%s", fault.message);
 }
 
-/* The params cross as they came. Beside them the engine learns how much it may send. */
-static bool queue_execute(struct run *run, struct span params)
+void run_on_result(struct run *run, const struct result *result)
 {
-    run->from_executor.parser.limit = run_limit(run, LIMIT_MESSAGE_BYTES) - RPC_ENVELOPE_ROOM;
-    struct rpc_id limit = rpc_id_from_count(run->from_executor.parser.limit);
-    struct span parts[] = {
-        SPAN("{\"jsonrpc\":\"2.0\",\"id\":"),
-        RUN_EXECUTE_ID,
-        SPAN(",\"method\":\"execute\",\"params\":"),
-        params,
-        SPAN(",\"max_frame_bytes\":"),
-        rpc_id_span(&limit),
-        SPAN("}"),
-    };
-    return outbox_send(&run->to_executor, parts, COUNT_OF(parts));
+    assert(run->phase == RUN_RUNNING || run->phase == RUN_INTERRUPTED);
+    run->result = *result;
+    run->phase = run_is_session(run) ? RUN_STEP_OVER : RUN_OVER;
+    run->signal = run_is_session(run) ? SIGSTOP : 0;
 }
 
-static bool allocate_output(struct run *run)
+static void kill_executor(struct connection *connection, const struct fault *verdict)
 {
-    for (size_t i = 0; i < RUN_STREAMS; i++) {
-        run->output[i].limit = run_limit(run, LIMIT_OUTPUT_BYTES);
-        run->output[i].storage = malloc(run->output[i].limit + 1);
-        if (!run->output[i].storage)
-            return false;
-    }
-    return true;
-}
-
-static bool prepare(struct connection *connection, struct run *run, struct span params,
-                    struct span *code, struct rpc_fault *fault)
-{
-    if (!request_read(&run->request, connection->limits, params, code, fault))
-        return false;
-    /* With the reserve in hand, the terminal response can't fail for want of memory. */
-    return (allocate_output(run) && queue_execute(run, params) &&
-            outbox_keep_reserve(&connection->to_peer)) ||
-           rpc_fail(fault, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
-}
-
-bool run_start(struct connection *connection, const struct rpc_message *message,
-               struct rpc_fault *fault)
-{
-    struct span code;
-    struct run *run = calloc(1, sizeof *run);
-    if (!run)
-        return rpc_fail(fault, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
-    if (!prepare(connection, run, message->body, &code, fault)) {
-        run_free(run);
-        return false;
-    }
-    connection->run = run;
-    run->id = rpc_id_copy(message->id);
-    run->due_ms = run_update_clock(connection) + RUN_START_MS;
-    if (!connection->host->acquire(connection->self, message->id, code, &run->request.limits,
-                                   &run->verdict))
-        finish_with_verdict(connection);
-    return true;
-}
-
-static bool is_in_phase(const struct connection *connection, enum run_phase phase)
-{
-    return connection->run && connection->run->phase == phase;
-}
-
-void connection_on_ready(struct connection *connection)
-{
-    if (!is_in_phase(connection, RUN_STARTING))
-        return;
-    connection->run->began_ms = run_update_clock(connection);
-    connection->run->phase = RUN_RUNNING;
-}
-
-void connection_on_unavailable(struct connection *connection, const char *reason)
-{
-    if (is_in_phase(connection, RUN_STARTING)) /* escaped, this much fits the smallest message */
-        run_abort(connection, RPC_UNAVAILABLE, "sandbox unavailable: %.800s", reason);
-}
-
-struct outbox *connection_to_executor(struct connection *connection)
-{
-    return is_in_phase(connection, RUN_RUNNING) ? &connection->run->to_executor : NULL;
-}
-
-static void begin_ending(struct connection *connection, bool kill)
-{
-    connection->host->signal(connection->self, kill);
-    connection->run->due_ms = run_update_clock(connection) + (kill ? RUN_EXIT_MS : RUN_TERM_MS);
-    connection->run->phase = RUN_ENDING;
+    judge(connection->run, verdict);
+    enter(connection, RUN_ENDING, SIGKILL, RUN_EXIT_MS);
 }
 
 /* A process that is dying looks the same, so its exit status may yet say more. */
-static void lose_executor(struct connection *connection, const char *how)
+void run_on_hang_up(struct connection *connection)
 {
-    rpc_fail(&connection->run->verdict, RPC_CRASHED, "the executor %s", how);
-    begin_ending(connection, true);
+    static const struct fault verdict = {RPC_CRASHED, "the executor hung up without a result"};
+    if (connection->run->phase < RUN_ENDING)
+        kill_executor(connection, &verdict);
 }
 
-void connection_on_hang_up(struct connection *connection)
+void run_on_exit(struct run *run, int signal, int status)
 {
-    if (is_in_phase(connection, RUN_RUNNING))
-        lose_executor(connection, "hung up without a result");
-}
-
-static void explain_exit(struct rpc_fault *verdict, int signal, int status)
-{
+    struct fault *verdict = &run->verdict;
+    run->phase = RUN_OVER;
+    if (verdict->code != RPC_OK && verdict->code != RPC_CRASHED)
+        return;
+    /* A SIGKILL may have been our own, or that of RLIMIT_CPU while the broker was stopped. */
+    if (signal == SIGKILL && (!check_time(run, verdict) || verdict->code != RPC_OK))
+        return;
     if (signal == SIGSYS)
-        rpc_fail(verdict, RPC_FORBIDDEN_CALL,
-                 "forbidden system call: programs may not start processes or change the sandbox; "
-                 "see `glovebox policy`");
+        fault_set(verdict, RPC_FORBIDDEN_CALL,
+                  "forbidden system call: programs may not start processes or change the sandbox; "
+                  "see `glovebox policy`");
     else if (signal == 0)
-        rpc_fail(verdict, RPC_CRASHED, "the executor exited with status %d and no result", status);
-    else if (signal != SIGKILL || verdict->code == RPC_OK) /* SIGKILL may have been ours */
-        rpc_fail(verdict, RPC_CRASHED, "the executor crashed with signal %d", signal);
+        fault_set(verdict, RPC_CRASHED, "the executor exited with status %d and no result", status);
+    else
+        fault_set(verdict, RPC_CRASHED, "the executor crashed with signal %d", signal);
 }
 
-void connection_on_exit(struct connection *connection, int signal, int status)
+/* Waiting for the orchestrator is free, unless the program leaves its answers unread. */
+void run_set_time(struct connection *connection, uint64_t now_ms)
 {
     struct run *run = connection->run;
-    if (!run || run->phase == RUN_STARTING)
+    assert(now_ms >= connection->now_ms);
+    uint64_t passed_ms = now_ms - connection->now_ms;
+    connection->now_ms = now_ms;
+    if (!run || !is_timed(run) || run->id.size == 0)
         return;
-    if (run->verdict.code == RPC_OK || run->verdict.code == RPC_CRASHED)
-        explain_exit(&run->verdict, signal, status);
-    finish_with_verdict(connection);
+    run->usage.wall_ms += passed_ms;
+    uint64_t message_bytes = connection->settings->limits.of[LIMIT_MESSAGE_BYTES];
+    if (run->outstanding == 0 || outbox_pending(&run->to_executor).size > 2 * message_bytes)
+        run->spent_ms += passed_ms;
 }
 
-static void check_limits(struct connection *connection)
+/* A stop can lag behind a long system call, so we measure until the kernel reports it. */
+uint64_t run_next_tick(const struct run *run)
 {
-    if (!measure(connection)) /* a thread could allocate unseen */
-        lose_executor(connection, "ended, or lost its main thread, without a result");
-    else if (!check_memory(connection->run))
-        begin_ending(connection, true);
-    else if (!check_time(connection->run))
-        begin_ending(connection, false);
+    if (run->phase == RUN_QUEUED || run->phase == RUN_STARTING)
+        return run->due_ms;
+    return run->is_stopped ? MIN(run->due_ms, run->life_ms) : run->tick_ms;
 }
 
-/* SIGTERM's grace is no licence to allocate. */
-static bool grace_is_abused(struct connection *connection)
+/* The limits that end a whole run at once, whatever its phase. */
+MUST_USE static bool check_life(const struct connection *connection, struct reading reading,
+                                struct fault *fault)
+{
+    const struct run *run = connection->run;
+    if (!reading.is_visible) /* a thread could allocate unseen */
+        return fault_set(fault, RPC_CRASHED,
+                         "the executor ended, or lost its main thread, without a result");
+    if (!check_memory(run, fault))
+        return false;
+    return connection->now_ms < run->life_ms ||
+           fault_set(fault, RPC_TIMEOUT,
+                     "timeout: the session has lasted %" PRIu64 " ms; raise --session-life-ms",
+                     connection->settings->session_life_ms);
+}
+
+static void tick_with_executor(struct connection *connection, struct reading reading, bool is_due)
 {
     struct run *run = connection->run;
-    return run->verdict.code == RPC_TIMEOUT && (!measure(connection) || !is_within_memory(run));
+    struct fault fault;
+    if (!check_life(connection, reading, &fault) ||
+        (run->phase == RUN_IDLE && !check_time(run, &fault))) {
+        kill_executor(connection, &fault);
+    } else if (run->phase == RUN_INTERRUPTED && is_due) {
+        kill_executor(connection, &run->verdict);
+    } else if (run->phase == RUN_INTERRUPTED) {
+        run->signal = SIGINT; /* again, since the first may have come before the program began */
+    } else if (run->phase == RUN_IDLE && is_due) {
+        run_end(run, RPC_TIMEOUT,
+                "timeout: the session was idle for %" PRIu64 " ms; raise --session-idle-ms",
+                connection->settings->session_idle_ms);
+    } else if (run->phase == RUN_RUNNING && !check_time(run, &fault)) {
+        if (run_is_session(run)) {
+            run_interrupt(connection, fault.code, fault.message);
+        } else {
+            judge(run, &fault);
+            enter(connection, RUN_ENDING, SIGTERM, RUN_TERM_MS);
+        }
+    }
 }
 
-void connection_on_tick(struct connection *connection)
+void run_on_tick(struct connection *connection, struct reading reading)
 {
     struct run *run = connection->run;
-    if (!run)
-        return;
-    bool is_due = run_update_clock(connection) >= run->due_ms;
-    if (run->phase == RUN_RUNNING)
-        check_limits(connection);
+    bool is_due = connection->now_ms >= run->due_ms;
+    run->tick_ms = connection->now_ms + RUN_TICK_MS;
+    run_on_reading(run, reading);
+
+    struct fault ignored;
+    if (run->phase == RUN_QUEUED && is_due)
+        run_end(run, RPC_BUSY, "busy: no place came free within queue_ms; wait, or raise %s",
+                run_is_session(run) ? "--max-sessions" : "--max-runs");
     else if (run->phase == RUN_STARTING && is_due)
-        connection_on_unavailable(connection, "no executor became ready");
-    else if (is_due)
-        finish_with_verdict(connection);
-    else if (grace_is_abused(connection))
-        connection->host->signal(connection->self, true);
+        run_end(run, RPC_UNAVAILABLE, "sandbox unavailable: no executor became ready");
+    else if (run->phase == RUN_ENDING && is_due)
+        run->phase = RUN_OVER;
+    else if (run->phase == RUN_ENDING && run->verdict.code == RPC_TIMEOUT &&
+             !check_life(connection, reading, &ignored))
+        run->signal = SIGKILL; /* SIGTERM's grace is no licence to allocate */
+    else if (run->phase > RUN_STARTING && run->phase < RUN_ENDING)
+        tick_with_executor(connection, reading, is_due);
+}
+
+void run_forget_step(struct run *run)
+{
+    assert(run->outstanding == 0 && run->closed == 0);
+    run->earlier = (struct usage){run->earlier.wall_ms + run->usage.wall_ms,
+                                  run->earlier.cpu_ms + run->usage.cpu_ms, run->usage.max_rss_kb,
+                                  run->earlier.tool_calls + run->usage.tool_calls};
+    run->usage = (struct usage){.max_rss_kb = run->usage.max_rss_kb};
+    run->id.size = run->spent_ms = 0;
+    buffer_free(&run->request.tools);
+    run->request = (struct request){.limits = run->limits};
+    run->result = (struct result){0};
+    if (run->phase != RUN_OVER)
+        run->verdict.code = RPC_OK;
+    for (size_t i = 0; i < RUN_STREAMS; i++)
+        run->output[i] = (struct cap){.storage = run->output[i].storage};
+}
+
+int run_take_signal(struct run *run)
+{
+    int signal = run->signal;
+    run->signal = 0;
+    return signal;
 }

@@ -1,10 +1,10 @@
 #include "wire/buffer.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    LEAST_CAPACITY = 512
-};
+#define LEAST_CAPACITY 512
 
 bool buffer_reserve(struct buffer *buffer, size_t more)
 {
@@ -33,6 +33,16 @@ void buffer_put(struct buffer *buffer, struct span bytes)
     }
     memcpy(buffer->bytes + buffer->size, bytes.bytes, bytes.size);
     buffer->size += bytes.size;
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    char text[BUFFER_MAX_FORMATTED + 1];
+    va_list arguments;
+    va_start(arguments, format);
+    buffer->failed |= (size_t)vsnprintf(text, sizeof text, format, arguments) >= sizeof text;
+    va_end(arguments);
+    buffer_put(buffer, span_of_string(text));
 }
 
 void buffer_free(struct buffer *buffer)

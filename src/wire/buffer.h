@@ -6,6 +6,8 @@
 
 #include "wire/span.h"
 
+#define BUFFER_MAX_FORMATTED 1024
+
 struct buffer {
     uint8_t *bytes;
     size_t size;
@@ -17,6 +19,9 @@ struct buffer {
 MUST_USE bool buffer_reserve(struct buffer *buffer, size_t more);
 
 void buffer_put(struct buffer *buffer, struct span bytes);
+
+/* For short text, of at most BUFFER_MAX_FORMATTED bytes. Longer text makes the buffer fail. */
+PRINTF_LIKE(2, 3) void buffer_format(struct buffer *buffer, const char *format, ...);
 void buffer_free(struct buffer *buffer);
 
 static inline struct span buffer_span(const struct buffer *buffer)

@@ -3,7 +3,8 @@
 #include "wire/json.h"
 #include "wire/text.h"
 
-#include <stdio.h>
+#include <cJSON.h>
+#include <inttypes.h>
 
 enum field_type field_type_of(struct span value)
 {
@@ -106,22 +107,56 @@ bool fields_are_strings(struct span object)
     return true;
 }
 
-void fields_explain(struct fields_verdict verdict, const char *where, char *text, size_t capacity)
+struct span fields_get(struct span object, const char *name)
+{
+    struct field field = {name, FIELD_ANY};
+    struct span value;
+    return fields_pick(object, &field, 1, &value).fault <= FIELDS_UNKNOWN ? value : SPAN_EMPTY;
+}
+
+bool fields_explain(struct fields_verdict verdict, const char *where, struct fault *fault)
 {
     static const char *const phrases[] = {
         [FIELDS_UNKNOWN] = " is not a known member",     [FIELDS_MISSING] = " is missing",
         [FIELDS_WRONG_TYPE] = " has the wrong type",     [FIELDS_DUPLICATE] = " appears twice",
         [FIELDS_NOT_OBJECT] = "must be one JSON object",
     };
-    if (verdict.fault == FIELDS_MALFORMED) {
-        snprintf(text, capacity, "%s: not JSON in UTF-8, or nested deeper than %d, at byte %zu",
-                 where, JSON_MAX_DEPTH, verdict.offset);
-        return;
-    }
+    if (verdict.fault == FIELDS_MALFORMED)
+        return fault_set(fault, RPC_PARSE_ERROR,
+                         "%s: not JSON in UTF-8, or nested deeper than %d, at byte %zu", where,
+                         JSON_MAX_DEPTH, verdict.offset);
     char name[48] = "";
     for (size_t i = 0; i < verdict.name.size && i < sizeof name - 1; i++) {
         uint8_t byte = verdict.name.bytes[i];
         name[i] = (char)(byte >= ' ' && byte <= '~' ? byte : '?');
     }
-    snprintf(text, capacity, "%s: %s%s", where, name, phrases[verdict.fault]);
+    return fault_set(fault, RPC_INVALID_PARAMS, "%s: %s%s", where, name, phrases[verdict.fault]);
+}
+
+bool fields_require(struct span object, const char *where, const struct field *fields, size_t count,
+                    struct span *values, struct fault *fault)
+{
+    struct fields_verdict verdict =
+        fields_pick(object.size > 0 ? object : SPAN("{}"), fields, count, values);
+    return verdict.fault == FIELDS_OK || fields_explain(verdict, where, fault);
+}
+
+bool fields_read_count(struct span number, const char *name, uint64_t least, uint64_t *count,
+                       struct fault *fault)
+{
+    double value = -1;
+    if (field_type_of(number) == FIELD_NUMBER && number.size <= FIELDS_MAX_NUMBER_SIZE) {
+        char text[FIELDS_MAX_NUMBER_SIZE + 1] = "";
+        cJSON *item = cJSON_Parse(memcpy(text, number.bytes, number.size));
+        if (!item)
+            return fault_set(fault, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+        value = item->valuedouble < (double)FIELDS_MAX_COUNT ? item->valuedouble
+                                                             : (double)FIELDS_MAX_COUNT;
+        cJSON_Delete(item);
+    }
+    if (value < (double)least || (double)(uint64_t)value != value)
+        return fault_set(fault, RPC_INVALID_PARAMS, "%s must be a whole number, at least %" PRIu64,
+                         name, least);
+    *count = (uint64_t)value;
+    return true;
 }

@@ -1,7 +1,7 @@
 /* Checks a JSON object against a table of members, and picks their values out as spans. */
 #pragma once
 
-#include "wire/span.h"
+#include "wire/fault.h"
 
 enum field_type {
     FIELD_OPTIONAL = 1 << 0, /* may be absent; null counts as absent unless it is allowed too */
@@ -46,8 +46,27 @@ enum field_type field_type_of(struct span value);
 MUST_USE struct fields_verdict fields_pick(struct span document, const struct field *fields,
                                            size_t count, struct span *values);
 
+/* fields_pick, if any fault is to be an error. An absent object is taken for {}. */
+MUST_USE bool fields_require(struct span object, const char *where, const struct field *fields,
+                             size_t count, struct span *values, struct fault *fault);
+
+/* Says what is wrong, as in "params: code is missing", in printable ASCII. Returns false. */
+bool fields_explain(struct fields_verdict verdict, const char *where, struct fault *fault);
+
+/* The value of one member. It is empty if the member is absent or repeated. */
+struct span fields_get(struct span object, const char *name);
+
 /* Is every value in this validated object, which may be absent, a string? */
 bool fields_are_strings(struct span object);
 
-/* Says what is wrong, as in "params: code is missing", in printable ASCII. */
-void fields_explain(struct fields_verdict verdict, const char *where, char *text, size_t capacity);
+/* Below this, a double holds every whole number exactly. */
+#define FIELDS_MAX_COUNT UINT64_C(999999999999999)
+#define FIELDS_MAX_NUMBER_SIZE 32
+
+/*
+ * Reads a whole number such as 5, 5.0 or 5e3, and saturates at FIELDS_MAX_COUNT. This is all that
+ * cJSON is used for: it is lax about grammar, and loses digits and zero bytes, so it sees no
+ * payload.
+ */
+MUST_USE bool fields_read_count(struct span number, const char *name, uint64_t least,
+                                uint64_t *count, struct fault *fault);

@@ -13,6 +13,7 @@ static const struct {
     const char *text;
 } answers[] = {
     [HTTP_HEALTHY] = {"200 OK", "", "ok"},
+    [HTTP_WORKING] = {"200 OK", "", "ok"},
     [HTTP_UNHEALTHY] = {"503 Service Unavailable", "", "no run could start now"},
     [HTTP_MALFORMED] = {"400 Bad Request", "", "malformed request or WebSocket handshake"},
     [HTTP_NO_TOKEN] = {"401 Unauthorized", "WWW-Authenticate: Bearer\r\n",
@@ -147,6 +148,7 @@ static enum http_verdict judge(struct http_request *request, const struct http_t
     struct span method = take_item(&first, ' ');
     struct cursor target = cursor_over(take_item(&first, ' '));
     struct span version = take_item(&first, '\n');
+    request->is_head = span_equals(method, SPAN("HEAD"));
     bool is_http_1_1 = span_equals(version, SPAN("HTTP/1.1"));
     if (!is_http_1_1 && !span_equals(version, SPAN("HTTP/1.0")))
         return HTTP_MALFORMED;
@@ -157,12 +159,17 @@ static enum http_verdict judge(struct http_request *request, const struct http_t
             return HTTP_MALFORMED;
     request->key = headers.key;
 
+    struct span path = cursor_take_until(&target, '?');
+    bool is_get = span_equals(method, SPAN("GET"));
     if (headers.has_origin)
         return HTTP_FROM_BROWSER;
-    if (!span_equals(method, SPAN("GET")))
-        return HTTP_WRONG_METHOD;
-    if (span_equals(cursor_take_until(&target, '?'), SPAN("/healthz")))
+    if ((is_get || request->is_head) && span_equals(path, SPAN("/healthz")))
         return HTTP_HEALTHY;
+    if ((is_get || request->is_head) && span_equals(path, SPAN("/livez")) &&
+        !headers.asks_websocket)
+        return HTTP_WORKING;
+    if (!is_get)
+        return HTTP_WRONG_METHOD;
     if (token->required && !token_matches(token, headers.authorization))
         return HTTP_NO_TOKEN;
     return judge_upgrade(&headers, is_http_1_1);
@@ -206,17 +213,20 @@ static bool accept_upgrade(struct outbox *outbox, struct span key)
     return sent;
 }
 
-bool http_answer(struct outbox *outbox, enum http_verdict verdict, struct span key)
+bool http_answer(struct outbox *outbox, enum http_verdict verdict,
+                 const struct http_request *request)
 {
     if (verdict == HTTP_UPGRADE)
-        return accept_upgrade(outbox, key);
+        return accept_upgrade(outbox, request->key);
     char text[512];
+    size_t body_size = strlen(answers[verdict].text) + 1;
     snprintf(text, sizeof text,
              "HTTP/1.1 %s\r\n%sConnection: close\r\nContent-Type: text/plain\r\n"
              "Content-Length: %zu\r\n\r\n%s\n",
-             answers[verdict].status, answers[verdict].headers, strlen(answers[verdict].text) + 1,
-             answers[verdict].text);
-    return outbox_send_raw(outbox, span_of_string(text));
+             answers[verdict].status, answers[verdict].headers, body_size, answers[verdict].text);
+    struct span answer = span_of_string(text);
+    answer.size -= request->is_head ? body_size : 0;
+    return outbox_send_raw(outbox, answer);
 }
 
 const char *http_status(enum http_verdict verdict)

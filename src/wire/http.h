@@ -11,15 +11,16 @@ enum {
 enum http_verdict {
     HTTP_INCOMPLETE,
     HTTP_UPGRADE,
-    HTTP_HEALTHY,
-    HTTP_UNHEALTHY, /* the caller's to substitute */
+    HTTP_HEALTHY,   /* it asks whether a run could start now */
+    HTTP_WORKING,   /* it asks whether the broker works, however busy it is */
+    HTTP_UNHEALTHY, /* the caller substitutes this to say no to either */
     HTTP_MALFORMED,
     HTTP_NO_TOKEN,
     HTTP_FROM_BROWSER,
     HTTP_WRONG_METHOD,
     HTTP_NOT_WEBSOCKET,
     HTTP_TOO_LONG,
-    HTTP_FULL, /* the caller's to substitute */
+    HTTP_FULL, /* the caller substitutes this for an upgrade that it has no room for */
 };
 
 /* Only the token's SHA-256 is kept, so that comparing reveals neither a prefix nor a length. */
@@ -35,13 +36,15 @@ struct http_request {
     uint8_t head[HTTP_MAX_REQUEST_BYTES];
     size_t size;
     struct span key; /* Sec-WebSocket-Key, within head */
+    bool is_head;    /* the method is HEAD, so the answer has no body */
 };
 
 /* Takes input up to the end of the request's head, and no further. */
 MUST_USE enum http_verdict http_read(struct http_request *request, struct cursor *input,
                                      const struct http_token *token);
 
-MUST_USE bool http_answer(struct outbox *outbox, enum http_verdict verdict, struct span key);
+MUST_USE bool http_answer(struct outbox *outbox, enum http_verdict verdict,
+                          const struct http_request *request);
 
 /* Of any answer but an upgrade, as in "401 Unauthorized". */
 const char *http_status(enum http_verdict verdict);

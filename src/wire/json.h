@@ -6,9 +6,7 @@
 
 #include "wire/span.h"
 
-enum {
-    JSON_MAX_DEPTH = 256
-};
+#define JSON_MAX_DEPTH 256
 
 /* Steps over one value. On failure the cursor stands at the fault. */
 MUST_USE bool json_skip_value(struct cursor *cursor, size_t max_depth);

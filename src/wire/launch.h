@@ -1,39 +1,51 @@
 /*
- * What the broker and glovebox-executor say to each other before any program exists. Both are
- * trusted at that time, and come from one build.
+ * What the broker says to the keeper and to a template, and what they answer. Each is one packet on
+ * a SOCK_SEQPACKET socket. No program exists at that time, and no peer's byte is in any of them.
  *
- *   broker to template    settings as key=value arguments; then a launch_request for each executor
- *   template to broker    LAUNCH_READY and a JSON object that describes its Python; then for each
- *                         request LAUNCH_CLONED and a pid_t, with the broker's end of a new channel
+ *   broker to keeper      one byte: LAUNCH_TEMPLATE or LAUNCH_LOG
+ *   keeper to broker      a launch_reply of that kind, with the template's socket or the new log
+ *   template to broker    LAUNCH_READY and a JSON object that describes its Python
+ *   broker to template    a launch_request for each executor
+ *   template to broker    a launch_reply of the kind LAUNCH_EXECUTOR, with LAUNCH_DESCRIPTORS
+ *
+ * Then, on the new executor's channel, which is a stream:
+ *
  *   broker to executor    LAUNCH_READY, once the watchdog can see it
  *   executor to broker    LAUNCH_READY, once it is locked down; after that, untrusted frames
  *
- * Either reports a failure as plain text, as the dynamic loader does, and exits.
+ * A template or an executor that fails says why in plain text, and exits.
  */
 #pragma once
 
 #include <stdint.h>
 
 enum {
-    LAUNCH_FD = 3, /* in the template its control socket, in an executor its channel */
+    LAUNCH_FD = 3, /* in the template its socket to the broker, in an executor its channel */
     LAUNCH_MAX_PACKET = 32768,
-    LAUNCH_MAX_PATHS = 32,
-    LAUNCH_READY = 0,
-    LAUNCH_CLONED = 1,
 };
 
-/* Where a root broker stages the paths to show, by number, in its own mount namespace. */
-#define LAUNCH_STAGE "/sys"
+enum launch_kind {
+    LAUNCH_READY,
+    LAUNCH_TEMPLATE,
+    LAUNCH_LOG,
+    LAUNCH_EXECUTOR,
+};
+
+enum {
+    LAUNCH_CHANNEL,
+    LAUNCH_PIDFD,
+    LAUNCH_STATUS, /* the executor's /proc/PID/status */
+    LAUNCH_DESCRIPTORS,
+};
+
+struct launch_reply {
+    int32_t kind;
+    int32_t error; /* an errno, or 0 */
+    int32_t
+        detail; /* an executor's pid; whether a log ends in half a line; after an error, our uid */
+};
 
 /* The limits that the kernel enforces, which are fixed when an executor is made. */
 struct launch_request {
-    uint64_t address_space_mb;
-    uint64_t scratch_mb;
-    uint64_t max_threads;
+    uint64_t address_space_mb, scratch_mb, max_threads, cpu_seconds;
 };
-
-/* The interpreter reserves far more than it touches, so RLIMIT_AS can only be a loose backstop. */
-static inline uint64_t launch_address_space_mb(uint64_t memory_mb)
-{
-    return memory_mb > 512 ? 4 * memory_mb : 2048;
-}

@@ -1,5 +1,6 @@
 #include "wire/outbox.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 enum {
@@ -22,49 +23,43 @@ static size_t write_websocket_header(uint8_t header[MAX_HEADER_SIZE], uint64_t s
     return 2 + width;
 }
 
-static size_t write_header(const struct outbox *outbox, uint8_t header[MAX_HEADER_SIZE],
-                           size_t size)
+/* Ends what outbox_begin began, with the header put in front of it. */
+static bool commit(struct outbox *outbox, const uint8_t *header, size_t header_size)
 {
-    if (outbox->framing == OUTBOX_WEBSOCKET)
-        return write_websocket_header(header, size);
-    return (size_t)snprintf((char *)header, MAX_HEADER_SIZE, "Content-Length: %zu\r\n\r\n", size);
-}
-
-static bool make_room(struct outbox *outbox, size_t size)
-{
-    return buffer_reserve(&outbox->queue, size + (outbox->use_reserve ? 0 : OUTBOX_RESERVE));
-}
-
-bool outbox_send(struct outbox *outbox, const struct span *parts, size_t count)
-{
-    if (outbox->sealed)
-        return true;
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        size += parts[i].size;
-    uint8_t header[MAX_HEADER_SIZE];
-    size_t header_size = write_header(outbox, header, size);
-    if (!make_room(outbox, header_size + size))
-        return false;
-    buffer_put(&outbox->queue, (struct span){header, header_size});
-    for (size_t i = 0; i < count; i++)
-        buffer_put(&outbox->queue, parts[i]);
+    struct buffer *queue = &outbox->queue;
+    size_t room = header_size + (outbox->use_reserve ? 0 : OUTBOX_RESERVE);
+    if (outbox->sealed || queue->failed || !buffer_reserve(queue, room)) {
+        queue->size = outbox->start;
+        queue->failed = false;
+        return outbox->sealed;
+    }
+    uint8_t *start = queue->bytes + outbox->start;
+    memmove(start + header_size, start, queue->size - outbox->start);
+    memcpy(start, header, header_size);
+    queue->size += header_size;
     return true;
+}
+
+struct buffer *outbox_begin(struct outbox *outbox)
+{
+    outbox->start = outbox->queue.size;
+    return &outbox->queue;
+}
+
+bool outbox_end(struct outbox *outbox)
+{
+    uint8_t header[MAX_HEADER_SIZE];
+    size_t size = outbox->queue.size - outbox->start;
+    if (outbox->framing == OUTBOX_WEBSOCKET)
+        return commit(outbox, header, write_websocket_header(header, size));
+    int header_size = snprintf((char *)header, sizeof header, "Content-Length: %zu\r\n\r\n", size);
+    return commit(outbox, header, (size_t)header_size);
 }
 
 bool outbox_send_raw(struct outbox *outbox, struct span bytes)
 {
-    if (outbox->sealed)
-        return true;
-    if (!make_room(outbox, bytes.size))
-        return false;
-    buffer_put(&outbox->queue, bytes);
-    return true;
-}
-
-bool outbox_keep_reserve(struct outbox *outbox)
-{
-    return make_room(outbox, 0);
+    outbox_begin(outbox);
+    return commit(outbox, bytes.bytes, bytes.size);
 }
 
 struct span outbox_pending(const struct outbox *outbox)
@@ -75,6 +70,7 @@ struct span outbox_pending(const struct outbox *outbox)
 
 void outbox_consume(struct outbox *outbox, size_t size)
 {
+    assert(size <= outbox_pending(outbox).size);
     outbox->taken += size;
     /* Moving only once half has gone keeps the cost linear and the waste bounded. */
     struct span rest = outbox_pending(outbox);
@@ -93,10 +89,4 @@ void outbox_trim(struct outbox *outbox)
         buffer_free(&outbox->queue);
         outbox->queue = small;
     }
-}
-
-void outbox_free(struct outbox *outbox)
-{
-    buffer_free(&outbox->queue);
-    outbox->taken = 0;
 }

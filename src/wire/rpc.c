@@ -1,21 +1,9 @@
 #include "wire/rpc.h"
 
-#include "wire/control.h"
 #include "wire/text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-bool rpc_fail(struct rpc_fault *fault, enum rpc_code code, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(fault->message, sizeof fault->message, format, arguments);
-    va_end(arguments);
-    fault->code = code;
-    return false;
-}
 
 enum {
     VERSION,
@@ -69,7 +57,7 @@ static void classify(const struct span values[ENVELOPE_FIELDS], struct rpc_messa
     }
 }
 
-bool rpc_decode(struct span bytes, struct rpc_message *message, struct rpc_fault *fault)
+bool rpc_decode(struct span bytes, struct rpc_message *message, struct fault *fault)
 {
     struct span values[ENVELOPE_FIELDS];
     struct fields_verdict verdict = fields_pick(bytes, envelope, ENVELOPE_FIELDS, values);
@@ -83,27 +71,15 @@ bool rpc_decode(struct span bytes, struct rpc_message *message, struct rpc_fault
         message->id = values[ID];
 
     if (verdict.fault > FIELDS_UNKNOWN) {
+        fields_explain(verdict, "message", fault);
         fault->code = malformed ? RPC_PARSE_ERROR : RPC_INVALID_REQUEST;
-        fields_explain(verdict, "message", fault->message, sizeof fault->message);
         return false;
     }
     const char *reason = find_envelope_fault(values);
     if (reason)
-        return rpc_fail(fault, RPC_INVALID_REQUEST, "message: %s", reason);
+        return fault_set(fault, RPC_INVALID_REQUEST, "message: %s", reason);
     classify(values, message);
     return true;
-}
-
-bool rpc_pick(struct span object, const char *where, const struct field *fields, size_t count,
-              struct span *values, struct rpc_fault *fault)
-{
-    struct fields_verdict verdict =
-        fields_pick(object.size > 0 ? object : SPAN("{}"), fields, count, values);
-    if (verdict.fault == FIELDS_OK)
-        return true;
-    fault->code = RPC_INVALID_PARAMS;
-    fields_explain(verdict, where, fault->message, sizeof fault->message);
-    return false;
 }
 
 struct rpc_id rpc_id_copy(struct span decoded_id)
@@ -130,49 +106,41 @@ bool rpc_id_equals(const struct rpc_id *id, struct span value)
            span_equals(rpc_id_span(&ours), rpc_id_span(&theirs));
 }
 
-bool rpc_send_request(struct outbox *outbox, struct span id, const char *method, struct span params)
+struct buffer *rpc_begin_request(struct outbox *outbox, struct span id, const char *method)
 {
-    struct span parts[] = {
-        SPAN("{\"jsonrpc\":\"2.0\""),
-        id.size > 0 ? SPAN(",\"id\":") : SPAN_EMPTY,
-        id,
-        SPAN(",\"method\":\""),
-        span_of_string(method),
-        SPAN("\",\"params\":"),
-        params,
-        SPAN("}"),
-    };
-    return outbox_send(outbox, parts, COUNT_OF(parts));
+    struct buffer *message = outbox_begin(outbox);
+    buffer_format(message, "{\"jsonrpc\":\"2.0\"%s%.*s,\"method\":\"%s\",\"params\":",
+                  id.size > 0 ? ",\"id\":" : "", SPAN_ARGUMENTS(id), method);
+    return message;
 }
 
-bool rpc_send_response(struct outbox *outbox, struct span id, enum rpc_kind kind, struct span body)
+struct buffer *rpc_begin_response(struct outbox *outbox, struct span id, enum rpc_kind kind)
 {
-    struct span member = kind == RPC_RESULT ? SPAN(",\"result\":") : SPAN(",\"error\":");
-    struct span parts[] = {SPAN("{\"jsonrpc\":\"2.0\",\"id\":"), id, member, body, SPAN("}")};
-    return outbox_send(outbox, parts, COUNT_OF(parts));
+    struct buffer *message = outbox_begin(outbox);
+    buffer_format(message, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,\"%s\":", SPAN_ARGUMENTS(id),
+                  kind == RPC_RESULT ? "result" : "error");
+    return message;
 }
 
-bool rpc_send_error(struct outbox *outbox, struct span id, const struct rpc_fault *fault,
-                    struct span data)
+bool rpc_end(struct outbox *outbox)
 {
-    struct control_member members[] = {{"code", NULL, fault->code}, {"message", fault->message, 0}};
-    struct buffer body = {0};
-    buffer_put(&body, SPAN("{"));
-    control_put_members(&body, members, COUNT_OF(members));
-    if (data.size > 0) {
-        buffer_put(&body, SPAN(",\"data\":{"));
-        buffer_put(&body, data);
-        buffer_put(&body, SPAN("}"));
-    }
-    buffer_put(&body, SPAN("}"));
-    bool sent = !body.failed && rpc_send_response(outbox, id, RPC_ERROR, buffer_span(&body));
-    buffer_free(&body);
-    return sent;
+    buffer_put(&outbox->queue, SPAN("}"));
+    return outbox_end(outbox);
 }
 
-bool rpc_send_no_memory(struct outbox *outbox, struct span id)
+void rpc_put_fault(struct buffer *buffer, enum fault_code code, const char *message)
 {
-    static const char body[] = "{\"code\":-32603,\"message\":\"" RPC_NO_MEMORY "\"}";
-    _Static_assert(sizeof body + RPC_ENVELOPE_ROOM + 64 <= OUTBOX_RESERVE, "and a frame header");
-    return rpc_send_response(outbox, id, RPC_ERROR, SPAN(body));
+    buffer_format(buffer, "\"code\":%d,\"message\":\"", code);
+    text_put_escaped(buffer, span_of_string(message));
+    buffer_put(buffer, SPAN("\""));
+}
+
+bool rpc_send_error(struct outbox *outbox, struct span id, enum fault_code code,
+                    const char *message)
+{
+    struct buffer *body = rpc_begin_response(outbox, id, RPC_ERROR);
+    buffer_put(body, SPAN("{"));
+    rpc_put_fault(body, code, message);
+    buffer_put(body, SPAN("}"));
+    return rpc_end(outbox);
 }

@@ -1,5 +1,4 @@
-/* Borrowed bytes, and the one cursor through which untrusted bytes are read. Neither owns memory.
- */
+/* Borrowed bytes, and the one cursor through which untrusted bytes are read. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +18,7 @@ struct span {
 
 #define SPAN(literal) ((struct span){(const uint8_t *)(literal), sizeof(literal) - 1})
 #define SPAN_EMPTY SPAN("")
+#define SPAN_ARGUMENTS(span) (int)(span).size, (const char *)(span).bytes /* for %.*s */
 
 static inline struct span span_of_string(const char *string)
 {

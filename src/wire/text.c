@@ -83,6 +83,20 @@ bool text_is(struct span value, const char *word)
            span_equals((struct span){bytes, size}, span_of_string(word));
 }
 
+bool text_is_plain_path(struct span string)
+{
+    struct text_reader reader = text_reader_begin(string);
+    size_t dots = 0; /* so far in this part; any other byte counts as three */
+    for (struct span piece; text_reader_next(&reader, &piece);) {
+        for (size_t i = 0; i < piece.size; i++) {
+            if (piece.bytes[i] == 0 || (piece.bytes[i] == '/' && dots < 3))
+                return false;
+            dots = piece.bytes[i] == '/' ? 0 : dots + (piece.bytes[i] == '.' ? 1 : 3);
+        }
+    }
+    return dots >= 3;
+}
+
 static void put_unit(struct buffer *buffer, int32_t unit)
 {
     uint8_t escape[] = {'\\', 'u', 0, 0, 0, 0};

@@ -24,6 +24,16 @@ bool text_is(struct span value, const char *word);
 /* Appends text as it must stand between quotes. */
 void text_put_escaped(struct buffer *buffer, struct span text);
 
+/* Is this string a relative path with no zero byte, and no part that is empty, "." or ".."? */
+bool text_is_plain_path(struct span string);
+
+/* Could this code point move the cursor or reorder text, rather than be shown? */
+static inline bool text_is_control(int32_t point)
+{
+    return point < ' ' || (point >= 0x7f && point <= 0x9f) ||
+           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
 /* Appends JSON with \u escapes for everything beyond printable ASCII. A bad byte is U+DCxx. */
 void text_put_ascii(struct buffer *buffer, struct span json);
 

@@ -1,143 +1,189 @@
 #include "wire/websocket.h"
 
-#include <wslay/wslay.h>
+#include "wire/utf8.h"
 
-static ssize_t give_input(wslay_event_context_ptr context, uint8_t *bytes, size_t capacity,
-                          int flags, void *user)
+#include <assert.h>
+
+enum {
+    FINAL = 0x80, /* in a header's first byte, beside three reserved bits and the opcode */
+    CONTINUATION = 0,
+    TEXT = 1,
+    BINARY = 2,
+    CLOSE = 8,
+    PING = 9,
+    PONG = 10,
+    MASKED = 0x80, /* in its second byte, beside the size */
+    MAX_SHORT_SIZE = 125,
+    MASK_SIZE = 4,
+};
+
+/* How many bytes the size takes after the first two. */
+static size_t size_width(const uint8_t *header)
 {
-    (void)flags;
-    struct websocket *websocket = user;
-    struct span piece =
-        cursor_take(websocket->input, websocket->verdict == WEBSOCKET_OPEN ? capacity : 0);
-    if (piece.size == 0) {
-        wslay_event_set_error(context, WSLAY_ERR_WOULDBLOCK);
-        return -1;
+    int size = header[1] & ~MASKED;
+    return size <= MAX_SHORT_SIZE ? 0 : size == 126 ? 2 : 8;
+}
+
+static bool has_header(const struct websocket *websocket)
+{
+    return websocket->header_size == 2 + size_width(websocket->header) + MASK_SIZE;
+}
+
+/* Each of the judge functions returns WEBSOCKET_OPEN, or the code to close with. */
+static unsigned judge_kind(const struct websocket *websocket)
+{
+    int opcode = websocket->header[0] & ~FINAL; /* with the reserved bits, which must be 0 */
+    bool is_valid =
+        websocket->is_fragmented ? opcode == CONTINUATION : opcode == TEXT || opcode == BINARY;
+    if (opcode >= CLOSE && opcode <= PONG)
+        is_valid = (websocket->header[0] & FINAL) && size_width(websocket->header) == 0;
+    if (!is_valid || !(websocket->header[1] & MASKED))
+        return WEBSOCKET_PROTOCOL_ERROR;
+    return opcode == BINARY ? WEBSOCKET_NOT_TEXT : WEBSOCKET_OPEN;
+}
+
+static unsigned judge_size(struct websocket *websocket)
+{
+    size_t width = size_width(websocket->header);
+    uint64_t size = width == 0 ? websocket->header[1] % MASKED : 0;
+    for (size_t i = 0; i < width; i++)
+        size = size << 8 | websocket->header[2 + i];
+    websocket->left = size;
+    websocket->payload_start = websocket->message.size;
+    if (width > 0 && (size <= (width == 2 ? MAX_SHORT_SIZE : UINT16_MAX) || size > INT64_MAX))
+        return WEBSOCKET_PROTOCOL_ERROR;
+    websocket->is_too_large =
+        !(websocket->header[0] & CLOSE) && size > websocket->limit - websocket->message.size;
+    return websocket->is_too_large ? WEBSOCKET_TOO_LARGE : WEBSOCKET_OPEN;
+}
+
+static void read_header(struct websocket *websocket, struct cursor *input)
+{
+    while (websocket->close == WEBSOCKET_OPEN && !has_header(websocket) && cursor_left(input) > 0) {
+        assert(websocket->header_size < sizeof websocket->header);
+        websocket->header[websocket->header_size++] = (uint8_t)cursor_next(input);
+        if (websocket->header_size == 2)
+            websocket->close = judge_kind(websocket);
+        else if (has_header(websocket))
+            websocket->close = judge_size(websocket);
     }
-    memcpy(bytes, piece.bytes, piece.size);
-    return (ssize_t)piece.size;
 }
 
-/* wslay sends only pongs and the close frame. The outbox frames our messages itself. */
-static ssize_t take_output(wslay_event_context_ptr context, const uint8_t *bytes, size_t size,
-                           int flags, void *user)
+/* Eight bytes at a time, which is several times faster. Says whether they are all ASCII. */
+static bool unmask(struct buffer *buffer, size_t at, const uint8_t mask[MASK_SIZE])
 {
-    (void)context, (void)flags;
-    struct websocket *websocket = user;
-    return outbox_send_raw(websocket->outbox, (struct span){bytes, size}) ? (ssize_t)size : -1;
+    uint32_t half;
+    memcpy(&half, mask, sizeof half);
+    uint64_t word, seen = 0;
+    uint8_t *bytes = buffer->bytes;
+    size_t size = buffer->size;
+    for (; size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, bytes + at, sizeof word);
+        seen |= word ^= (uint64_t)half << 32 | half;
+        memcpy(bytes + at, &word, sizeof word);
+    }
+    for (size_t i = 0; at + i < size; i++)
+        seen |= bytes[at + i] ^= mask[i % MASK_SIZE];
+    return (seen & UINT64_C(0x8080808080808080)) == 0;
 }
 
-/* wslay reads on to the end of its buffer, so the code is fixed before a later frame can set it. */
-static void condemn(struct websocket *websocket, enum websocket_close code)
+/* Checks the text from `checked` on. Unless it is final, it may end within a character. */
+static unsigned judge_text(struct span text, size_t *checked, bool is_final)
 {
-    if (websocket->verdict != WEBSOCKET_OPEN)
+    struct cursor cursor = {text.bytes, text.size, *checked};
+    for (int lead; (lead = cursor_peek(&cursor)) != CURSOR_END; *checked = cursor.at) {
+        if (!is_final && lead <= 0xf4 && cursor_left(&cursor) < utf8_size_from_lead(lead))
+            break;
+        if (utf8_next(&cursor) == UTF8_INVALID)
+            return WEBSOCKET_NOT_UTF8;
+    }
+    return WEBSOCKET_OPEN;
+}
+
+/* The peer's code is echoed, if it is one that a peer may send: section 7.4. */
+static unsigned judge_close(struct span payload)
+{
+    if (payload.size < 2)
+        return payload.size == 0 ? WEBSOCKET_NORMAL : WEBSOCKET_PROTOCOL_ERROR;
+    unsigned code = payload.bytes[0] * 256U + payload.bytes[1];
+    if (!(code >= 1000 && code <= 1003) && !(code >= 1007 && code <= 1014) &&
+        !(code >= 3000 && code <= 4999))
+        return WEBSOCKET_PROTOCOL_ERROR;
+    return judge_text(payload, &(size_t){2}, true) == WEBSOCKET_OPEN ? code : WEBSOCKET_NOT_UTF8;
+}
+
+MUST_USE static bool send_control(struct outbox *outbox, uint8_t opcode, struct span payload)
+{
+    uint8_t frame[2 + MAX_SHORT_SIZE] = {FINAL | opcode, (uint8_t)payload.size};
+    assert(payload.size <= MAX_SHORT_SIZE);
+    memcpy(frame + 2, payload.bytes, payload.size);
+    return outbox_send_raw(outbox, (struct span){frame, 2 + payload.size});
+}
+
+static void end_frame(struct websocket *websocket, struct outbox *outbox)
+{
+    size_t start = websocket->payload_start;
+    const uint8_t *mask = websocket->header + websocket->header_size - MASK_SIZE;
+    bool is_ascii = unmask(&websocket->message, start, mask);
+    struct span all = buffer_span(&websocket->message);
+    struct span payload = {all.bytes + start, all.size - start};
+    int opcode = websocket->header[0] & ~FINAL;
+    websocket->header_size = 0;
+
+    if (opcode >= CLOSE) {
+        if (opcode == CLOSE)
+            websocket->close = judge_close(payload);
+        else if (opcode == PING && !send_control(outbox, PONG, payload))
+            websocket->close = WEBSOCKET_NO_MEMORY;
+        websocket->message.size = start;
         return;
-    websocket->verdict = code;
-    (void)wslay_event_queue_close(websocket->context, (uint16_t)code, NULL, 0);
-}
-
-static void begin_frame(wslay_event_context_ptr context,
-                        const struct wslay_event_on_frame_recv_start_arg *frame, void *user)
-{
-    (void)context;
-    struct websocket *websocket = user;
-    websocket->in_data_frame = !wslay_is_ctrl_frame(frame->opcode);
-    if (frame->opcode == WSLAY_CONNECTION_CLOSE && frame->payload_length == 1)
-        websocket->is_malformed = true;
-    if (frame->opcode == WSLAY_BINARY_FRAME)
-        condemn(websocket, WEBSOCKET_NOT_TEXT);
-    if (websocket->in_data_frame &&
-        frame->payload_length > websocket->limit - websocket->message.size)
-        condemn(websocket, WEBSOCKET_TOO_LARGE);
-}
-
-static void take_piece(wslay_event_context_ptr context,
-                       const struct wslay_event_on_frame_recv_chunk_arg *piece, void *user)
-{
-    (void)context;
-    struct websocket *websocket = user;
-    if (websocket->in_data_frame && websocket->verdict == WEBSOCKET_OPEN)
-        buffer_put(&websocket->message, (struct span){piece->data, piece->data_length});
-    if (websocket->message.failed)
-        condemn(websocket, WEBSOCKET_NO_MEMORY);
-}
-
-static void end_message(wslay_event_context_ptr context,
-                        const struct wslay_event_on_msg_recv_arg *message, void *user)
-{
-    (void)context;
-    struct websocket *websocket = user;
-    if (message->opcode == WSLAY_TEXT_FRAME && websocket->verdict == WEBSOCKET_OPEN) {
-        websocket->deliver(websocket->receiver, buffer_span(&websocket->message));
-        buffer_free(&websocket->message);
     }
+    if (is_ascii && websocket->checked == start)
+        websocket->checked = all.size;
+    websocket->is_fragmented = !(websocket->header[0] & FINAL);
+    websocket->close = judge_text(all, &websocket->checked, !websocket->is_fragmented);
+    websocket->is_delivered = !websocket->is_fragmented && websocket->close == WEBSOCKET_OPEN;
 }
 
-bool websocket_open(struct websocket *websocket)
+bool websocket_next(struct websocket *websocket, struct cursor *input, struct outbox *outbox,
+                    struct span *message)
 {
-    static const struct wslay_event_callbacks callbacks = {
-        .recv_callback = give_input,
-        .send_callback = take_output,
-        .on_frame_recv_start_callback = begin_frame,
-        .on_frame_recv_chunk_callback = take_piece,
-        .on_msg_recv_callback = end_message,
-    };
-    wslay_event_context_ptr context;
-    if (wslay_event_context_server_init(&context, &callbacks, websocket) != 0)
-        return false;
-    /* wslay's own buffering costs about 100 bytes a fragment, so we join and count instead. */
-    wslay_event_config_set_no_buffering(context, 1);
-    wslay_event_config_set_max_recv_msg_length(context, UINT64_MAX);
-    websocket->context = context;
-    websocket->outbox->framing = OUTBOX_WEBSOCKET;
+    if (websocket->is_delivered) {
+        buffer_free(&websocket->message);
+        *websocket = (struct websocket){.limit = websocket->limit};
+    }
+    while (!websocket->is_delivered) {
+        read_header(websocket, input);
+        if (websocket->close != WEBSOCKET_OPEN || !has_header(websocket))
+            return false;
+        struct span piece = cursor_take(input, websocket->left);
+        buffer_put(&websocket->message, piece);
+        websocket->left -= piece.size;
+        if (websocket->message.failed)
+            websocket->close = WEBSOCKET_NO_MEMORY;
+        else if (websocket->left > 0)
+            return false;
+        else
+            end_frame(websocket, outbox);
+    }
+    *message = buffer_span(&websocket->message);
     return true;
 }
 
-/* With this much room, wslay can't leave half a control frame in the stream. */
-static bool flush_control_frames(struct websocket *websocket)
+bool websocket_ping(struct outbox *outbox)
 {
-    size_t size = wslay_event_get_queued_msg_length(websocket->context) +
-                  2 * wslay_event_get_queued_msg_count(websocket->context);
-    return buffer_reserve(&websocket->outbox->queue, size + OUTBOX_RESERVE) &&
-           wslay_event_send(websocket->context) == 0;
+    return send_control(outbox, PING, SPAN_EMPTY);
 }
 
-enum websocket_close websocket_read(struct websocket *websocket, struct cursor *input)
+void websocket_close(struct websocket *websocket, struct outbox *outbox, unsigned code)
 {
-    websocket->input = input;
-    int error = wslay_event_recv(websocket->context);
-    websocket->input = NULL;
-
-    websocket->is_malformed |= error == WSLAY_ERR_CALLBACK_FAILURE;
-    if (error != 0)
-        condemn(websocket,
-                error == WSLAY_ERR_NOMEM ? WEBSOCKET_NO_MEMORY : WEBSOCKET_PROTOCOL_ERROR);
-    if (!wslay_event_want_read(websocket->context)) /* it has queued a close frame itself */
-        condemn(websocket, WEBSOCKET_PROTOCOL_ERROR);
-    if (websocket->verdict == WEBSOCKET_OPEN && !flush_control_frames(websocket))
-        condemn(websocket, WEBSOCKET_NO_MEMORY);
-    return websocket->verdict;
-}
-
-bool websocket_ping(struct websocket *websocket)
-{
-    return outbox_send_raw(websocket->outbox, SPAN("\x89\x00"));
-}
-
-void websocket_close(struct websocket *websocket, enum websocket_close code)
-{
-    condemn(websocket, code);
+    if (websocket->close == WEBSOCKET_OPEN)
+        websocket->close = code;
+    uint8_t payload[] = {(uint8_t)(websocket->close >> 8), (uint8_t)websocket->close};
+    outbox->use_reserve = true;
     /* If this fails, the peer still sees the stream end. */
-    uint8_t frame[] = {0x88, 2, (uint8_t)(code >> 8), (uint8_t)code};
-    if (!websocket->is_malformed ||
-        !outbox_send_raw(websocket->outbox, (struct span){frame, sizeof frame}))
-        (void)flush_control_frames(websocket);
-    websocket->outbox->sealed = true;
+    (void)!send_control(outbox, CLOSE, (struct span){payload, sizeof payload});
+    outbox->sealed = true;
     buffer_free(&websocket->message);
-}
-
-void websocket_free(struct websocket *websocket)
-{
-    wslay_event_context_free(websocket->context);
-    websocket->context = NULL;
-    buffer_free(&websocket->message);
+    websocket->is_delivered = false;
 }

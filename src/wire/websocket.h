@@ -1,6 +1,6 @@
 /*
- * The server's side of an open WebSocket, on wslay: bytes in, whole text messages out. Pongs and
- * the close frame go to the outbox, which the caller owns. Holds at most one message, the limit.
+ * The server's side of an open WebSocket (RFC 6455): bytes in, whole text messages out. Pongs and
+ * the close frame go to the caller's outbox. It holds at most one message and one control frame.
  */
 #pragma once
 
@@ -8,35 +8,37 @@
 
 enum websocket_close {
     WEBSOCKET_OPEN = 0,
+    WEBSOCKET_NORMAL = 1000,
     WEBSOCKET_GOING_AWAY = 1001,
-    WEBSOCKET_PROTOCOL_ERROR = 1002, /* or the code that wslay has chosen, or the peer's own */
+    WEBSOCKET_PROTOCOL_ERROR = 1002,
     WEBSOCKET_NOT_TEXT = 1003,
+    WEBSOCKET_NOT_UTF8 = 1007,
     WEBSOCKET_TOO_LARGE = 1009,
     WEBSOCKET_NO_MEMORY = 1011,
 };
 
+/* Zeroed but for its limit, a WebSocket has just opened. Its owner frees `message`. */
 struct websocket {
-    /* Set by the caller, before websocket_open. */
     size_t limit;
-    struct outbox *outbox;
-    void (*deliver)(void *receiver, struct span message);
-    void *receiver;
-
-    struct wslay_event_context *context;
-    struct cursor *input;
-    struct buffer message;
-    bool in_data_frame;
-    bool is_malformed; /* wslay would close without a code */
-    enum websocket_close verdict;
+    uint8_t header[14];
+    size_t header_size;    /* so far */
+    uint64_t left;         /* of this frame's payload */
+    struct buffer message; /* the fragments so far, and after them this frame's payload */
+    size_t payload_start;
+    size_t checked; /* how much of the message is known to be UTF-8 */
+    bool is_fragmented, is_delivered;
+    unsigned close; /* WEBSOCKET_OPEN, or the code to close with, which may be the peer's own */
+    bool is_too_large;
 };
 
-MUST_USE bool websocket_open(struct websocket *websocket);
+/*
+ * The message is valid until the next call. False once the input is used up, or `close` is set. The
+ * caller must then call websocket_close.
+ */
+MUST_USE bool websocket_next(struct websocket *websocket, struct cursor *input,
+                             struct outbox *outbox, struct span *message);
 
-/* Delivers every message in the input. Unless it says WEBSOCKET_OPEN, close with its verdict. */
-MUST_USE enum websocket_close websocket_read(struct websocket *websocket, struct cursor *input);
+MUST_USE bool websocket_ping(struct outbox *outbox);
 
-MUST_USE bool websocket_ping(struct websocket *websocket);
-
-/* Queues the close frame and seals the outbox. */
-void websocket_close(struct websocket *websocket, enum websocket_close code);
-void websocket_free(struct websocket *websocket);
+/* Queues the close frame and seals the outbox. If `close` is set, that is the code. */
+void websocket_close(struct websocket *websocket, struct outbox *outbox, unsigned code);

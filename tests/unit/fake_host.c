@@ -8,7 +8,7 @@ static uint64_t now_ms(void *self)
 }
 
 static bool acquire(void *self, struct span id, struct span code, const struct limits *limits,
-                    struct rpc_fault *fault)
+                    struct fault *fault)
 {
     (void)id, (void)code, (void)limits;
     struct fake *fake = self;
@@ -112,7 +112,7 @@ static const char *take_message(struct outbox *outbox)
     struct span bytes;
     assert_int_equal(inbox_next(&inbox, &pending, &bytes), INBOX_MESSAGE);
     const char *text = string_of(bytes);
-    assert_true(rpc_decode(bytes, &(struct rpc_message){0}, &(struct rpc_fault){0}));
+    assert_true(rpc_decode(bytes, &(struct rpc_message){0}, &(struct fault){0}));
     outbox_consume(outbox, pending.at);
     return text;
 }

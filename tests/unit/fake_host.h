@@ -12,7 +12,7 @@ struct fake {
     /* What the host will report. */
     uint64_t now_ms, cpu_ms, rss_kb;
     bool is_blind;
-    enum rpc_code refusal;
+    enum fault_code refusal;
 
     /* What it was asked for, as in "acquire term release end(-32002) ". */
     struct transcript actions;

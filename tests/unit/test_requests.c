@@ -87,7 +87,7 @@ TEST(bad_params_are_named_and_start_nothing)
 TEST(limits_only_lower_and_output_follows_the_message_size)
 {
     struct limits limits = limits_standard();
-    struct rpc_fault fault;
+    struct fault fault;
     assert_true(limits_lower(
         &limits,
         json("{'timeout_ms':1e30,'memory_mb':64,'max_threads':null,'max_message_bytes':4096}"),

@@ -8,7 +8,7 @@ static void check(struct span text, struct span expected)
 {
     static const char *const kinds[] = {"request", "notification", "result", "error"};
     struct rpc_message message;
-    struct rpc_fault fault;
+    struct fault fault;
     struct span seen =
         rpc_decode(text, &message, &fault)
             ? json("%s|%s|%s", kinds[message.kind], string_of(message.id), string_of(message.body))
@@ -86,7 +86,7 @@ static struct span take_body(struct outbox *outbox)
 TEST(envelopes_are_written)
 {
     struct outbox outbox = {0};
-    struct rpc_fault fault;
+    struct fault fault;
     assert_true(rpc_send_request(&outbox, SPAN("1"), "m", SPAN("[1.0]")));
     assert_span(take_body(&outbox), json("{'jsonrpc':'2.0','id':1,'method':'m','params':[1.0]}"));
     assert_true(rpc_send_request(&outbox, SPAN_EMPTY, "m", SPAN("{}")));

@@ -1,8 +1,7 @@
-"""Tool calls in flight: numbers them, keeps within the broker's window, and routes the answers."""
+"""Requests in flight: numbers them, keeps within the broker's window, and routes the answers."""
 
 import _thread
 
-from . import codec
 from .channel import Waiter, channel, frame, holding
 
 TYPE_CHECKING = False
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_UNANSWERED = 64
-_REQUEST = b'{"jsonrpc":"2.0","id":%d,"method":"call_tool","params":{"tool":%b,"args":%b}}'
+_REQUEST = b'{"jsonrpc":"2.0","id":%d,"method":"%b","params":%b}'
 
 _ids = iter(range(2, 1 << 53))
 _lock = _thread.RLock()
@@ -19,12 +18,10 @@ _queued: "dict[int, tuple[bytes, Callable[[Any], None]]]" = {}
 _unanswered: "dict[int, Callable[[Any], None]]" = {}
 
 
-def call(tool: str, args: object) -> "Any":
+def call(method: bytes, params: bytes) -> "Any":
     """Block until the answer comes, and return the whole message."""
-    if channel.is_interrupted():
-        raise RuntimeError(f"can't call tool {tool!r} from a signal handler or finaliser just now")
     waiter = Waiter()
-    call_id = start(tool, args, waiter.deliver)
+    call_id = start(method, params, waiter.deliver)
     try:
         channel.wait(waiter)
     finally:
@@ -32,10 +29,10 @@ def call(tool: str, args: object) -> "Any":
     return waiter.message
 
 
-def start(tool: str, args: object, on_answer: "Callable[[Any], None]") -> int:
+def start(method: bytes, params: bytes, on_answer: "Callable[[Any], None]") -> int:
     """Send or queue a call. `on_answer` runs on whichever thread reads the answer."""
     call_id = next(_ids)
-    _queued[call_id] = _encode(call_id, tool, args), on_answer
+    _queued[call_id] = frame(_REQUEST % (call_id, method, params)), on_answer
     _send_queued()
     return call_id
 
@@ -44,20 +41,6 @@ def abandon(call_id: int) -> None:
     """Drop a call that is still queued. One that was sent keeps its place until it is answered."""
     if call_id in _queued:
         holding(_lock, _queued.pop, call_id, None, wait=True)
-
-
-def _encode(call_id: int, tool: str, args: object) -> bytes:
-    try:
-        body = _REQUEST % (call_id, codec.encode_text(tool), codec.encode(args))
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"the arguments of tool {tool!r} can't be sent as JSON: {error}") from None
-    if len(body) > channel.max_frame_bytes:
-        raise ValueError(
-            f"the arguments of tool {tool!r} are too large: the call takes {len(body)} bytes, "
-            f"and max_message_bytes leaves room for {channel.max_frame_bytes}"
-        )
-    return frame(body)
 
 
 def _send_queued() -> None:

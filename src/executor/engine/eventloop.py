@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _listening: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
 
 
-async def call(tool: str, args: object) -> "Any":
+async def call(params: bytes) -> "Any":
     """Wait for a tool's answer, and return the whole message."""
     loop = asyncio.get_running_loop()
     if loop not in _listening:
@@ -34,7 +34,7 @@ async def call(tool: str, args: object) -> "Any":
             else:
                 loop.call_soon_threadsafe(settle, message)
 
-    call_id = calls.start(tool, args, on_answer)
+    call_id = calls.start(b"call_tool", params, on_answer)
     try:
         return await future
     finally:

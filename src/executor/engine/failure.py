@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ENGINE_PREFIX = "<glovebox "
+_ENGINE_MAIN = "<glovebox __init__>"
 _MAX_TEXT_CHARACTERS = 16384
 
 
@@ -17,8 +18,10 @@ def _adapt_traceback(traceback: "Any") -> None:
     """Leave the engine out of every traceback, also one that the program prints itself."""
     format_frame = traceback.StackSummary.format_frame_summary
 
-    def format_frame_summary(stack: object, frame: "Any", **options: object) -> "Any":
-        if frame.filename.startswith(_ENGINE_PREFIX):
+    def format_frame_summary(stack: "Any", frame: "Any", **options: object) -> "Any":
+        # The text after `python3 -c` calls the engine's main.
+        starts_engine = len(stack) > 1 and frame is stack[0] and stack[1].filename == _ENGINE_MAIN
+        if starts_engine or frame.filename.startswith(_ENGINE_PREFIX):
             return None
         return format_frame(stack, frame, **options)
 

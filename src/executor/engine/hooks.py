@@ -1,4 +1,4 @@
-"""Runs a function once a module is imported, so that adapting it doesn't mean importing it."""
+"""Ways to adapt a module: once it is imported, and with functions that pass for its own."""
 
 import sys
 from _frozen_importlib import FrozenImporter
@@ -43,3 +43,20 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         _actions[module.__name__](module)
+
+
+class _StandIn(staticmethod):  # type: ignore[type-arg]
+    """A function that acts like a built-in one: it binds no `self`, and pickles by name."""
+
+    def __get__(self, *_: object) -> "Any":
+        return self
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def replace(module: "Any", name: str, function: "Any") -> None:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = module.__name__
+    function.__doc__ = getattr(module, name).__doc__
+    setattr(module, name, _StandIn(function))

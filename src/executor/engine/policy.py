@@ -2,21 +2,21 @@
 
 import errno
 import json
-import os
-import sys
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
-from . import describe_language
+from . import Settings, template
 
-Mount = tuple[bytes, int, str]
-Call = tuple[str, str, int, tuple[str | None, int, int, int], str]
+# The bits of src/policy/policy.h.
+_TEMPLATE, _EXECUTOR, _BROKER, _READER, _SAVER = (1 << bit for bit in range(5))
+_DEVICES = ("/dev/null", "/dev/urandom")
 
 
-def _mounts(rows: list[Mount]) -> list[dict[str, str]]:
+def _mounts(rows: list[str]) -> list[dict[str, str]]:
     shown = [
-        (os.fsdecode(path), "device" if is_device else "read-only", reason)
-        for path, is_device, reason in rows
+        (path, "device" if path in _DEVICES else "read-only", reason)
+        for reason, path in (row.split("=", 1) for row in rows)
     ]
     made = [
         ("/etc/passwd", "read-only", "made up, with one user"),
@@ -26,18 +26,21 @@ def _mounts(rows: list[Mount]) -> list[dict[str, str]]:
     return [dict(zip(("path", "access", "reason"), row, strict=True)) for row in shown + made]
 
 
-def _verdict(action: str, error: int) -> str:
-    if action != "errno":
-        return action
-    return errno.errorcode[error] if error else "pretend"
+def _verdict(action: int, error: int) -> str:
+    return ("kill", errno.errorcode[error] if error else "pretend", "allow")[action]
 
 
-def _rules(rows: list[Call]) -> list[dict[str, Any]]:
+def _condition(argument: int, mask: int, value: int, differs: int) -> dict[str, Any]:
+    return {"argument": argument, "mask": mask, "test": "!=" if differs else "==", "value": value}
+
+
+def _rules(rows: list[Any], is_wanted: Callable[[int], object]) -> list[dict[str, Any]]:
     rules = []
-    for calls, action, error, (test, argument, mask, value), reason in rows:
-        when = test and {"argument": argument, "mask": mask, "test": test, "value": value}
-        verdict = _verdict(action, error)
-        rules.append({"calls": calls.split(), "when": when, "verdict": verdict, "reason": reason})
+    for processes, calls, action, error, reason, *conditions in rows:
+        first, second, *_ = [*(_condition(*each) for each in conditions), None, None]
+        rule = {"calls": calls.split(), "when": first, **({"and": second} if second else {})}
+        if is_wanted(processes):
+            rules.append({**rule, "verdict": _verdict(action, error), "reason": reason})
     return rules
 
 
@@ -45,10 +48,27 @@ def _wrap(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent=" " * 11)
 
 
-def _rule_line(rule: dict[str, Any]) -> str:
-    when = rule["when"]
-    condition = " if arg{argument} & {mask:#x} {test} {value:#x}".format(**when) if when else ""
-    return _wrap(f"{rule['verdict']:8} {' '.join(rule['calls'])}{condition}: {rule['reason']}")
+def _rule_line(rule: dict[str, Any], verdict: str = "") -> str:
+    conditions = "".join(
+        " {word} arg{argument} & {mask:#x} {test} {value:#x}".format(word=word, **rule[key])
+        for word, key in (("if", "when"), ("and", "and"))
+        if rule.get(key)
+    )
+    calls = " ".join(rule["calls"])
+    return _wrap(f"{verdict or rule['verdict']:8} {calls}{conditions}: {rule['reason']}")
+
+
+def _other_processes(policy: dict[str, Any]) -> list[str]:
+    lines = ["", "System calls of the template (as above, but it may make these)"]
+    lines += (_rule_line(rule, "allow") for rule in policy["template"]["exempt_from"])
+    for key, title in (
+        ("broker", "the broker"),
+        ("reader", "glovebox run and doctor"),
+        ("saver", "glovebox run --out"),
+    ):
+        lines += ["", f"System calls of {title}", *map(_rule_line, policy[key]["rules"])]
+        lines.append(f"  {policy[key]['default']:8} anything else")
+    return lines
 
 
 def _as_text(policy: dict[str, Any]) -> str:
@@ -60,7 +80,7 @@ def _as_text(policy: dict[str, Any]) -> str:
     lines += map(_rule_line, calls["rules"])
     lines.append(f"  {'kill':8} any call through another ABI")
     lines.append(f"  {'ENOSYS':8} any call numbered above {calls['newest_call']}")
-    lines += [f"  {calls['default']:8} anything else", "", "Limits"]
+    lines += [f"  {calls['default']:8} anything else", *_other_processes(policy), "", "Limits"]
     lines += (
         f"  {name:20}{value}" for name, value in (policy["limits"] | policy["rlimits"]).items()
     )
@@ -70,27 +90,36 @@ def _as_text(policy: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def show(
-    arguments: list[str],
-    mounts: list[Mount],
-    calls: list[Call],
-    rlimits: list[tuple[str, int]],
-    newest_call: int,
-) -> None:
-    settings = dict(argument.split("=", 1) for argument in arguments)
-    denylist = "syscalls=denylist" in arguments
+def _numbers(rows: list[str]) -> dict[str, int]:
+    return {name: int(value) for name, value in map(str.split, rows)}
+
+
+def show(settings: Settings, tables: str) -> None:
+    """`tables` is what src/policy/compile.c printed."""
+    mode, landlock, as_json = settings["policy"][0].split()
+    compiled = json.loads(tables)
+    rows, language = compiled["rows"], template.make_rules(settings)
+
+    def killing_otherwise(process: int) -> dict[str, Any]:
+        return {"default": "kill", "rules": _rules(rows, process.__and__)}
+
     policy = {
-        "mounts": _mounts(mounts),
-        "landlock": "no-landlock" not in settings,
+        "mounts": _mounts(settings["mount"]),
+        "landlock": landlock == "1",
         "syscalls": {
-            "mode": "denylist" if denylist else "allowlist",
-            "default": "allow" if denylist else "ENOSYS",
-            "newest_call": newest_call,
-            "rules": _rules(calls),
+            "mode": mode,
+            "default": "allow" if mode == "denylist" else "ENOSYS",
+            "newest_call": compiled["newest_call"],
+            "rules": _rules(rows, _EXECUTOR.__and__),
         },
-        "limits": json.loads(settings["limits"]),
-        "rlimits": dict(rlimits),
-        **describe_language(arguments),
+        "template": {"exempt_from": _rules(rows, _EXECUTOR.__eq__)},
+        "broker": killing_otherwise(_BROKER),
+        "reader": killing_otherwise(_READER),
+        "saver": killing_otherwise(_SAVER),
+        "limits": _numbers(settings["limit"]),
+        "rlimits": _numbers(settings["rlimit"]),
+        "imports": language.allowed_imports(),
+        "builtins": language.allowed_builtins(),
+        "unrestricted": language.unrestricted,
     }
-    print(json.dumps(policy) if "json" in settings else _as_text(policy))
-    sys.stdout.flush()
+    print(json.dumps(policy) if as_json == "1" else _as_text(policy))

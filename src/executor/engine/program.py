@@ -6,7 +6,7 @@ import atexit
 import gc
 import sys
 
-from . import codec, failure, files, language, names, source, streams
+from . import codec, failure, files, language, names, source, streams, transfers
 from .channel import channel
 from .errors import ResultTooLarge
 
@@ -22,14 +22,19 @@ _THREAD_ADVICE = "The sandbox limits threads (--max-threads); use fewer, or use 
 
 def answer(request: "Any", rehearsal: bool = False) -> bytes:
     """Run the request's program and return the response. A rehearsal ends nothing."""
-    members = _run(request["params"])  # Each is already JSON.
+    transfers.offer = request["params"].get("transfers")
+    members = _run(request["params"], rehearsal)  # Each is already JSON.
     if not rehearsal:
         _await_exit()
     _finalise()
     limit = channel.max_frame_bytes
     try:
-        if returned := files.collect(limit):
+        # With transfers, the files and the value each take a quarter at most, beside the output.
+        share = limit if transfers.offer is None else limit // 4
+        if returned := files.collect(share):
             members["files"] = codec.encode(returned)
+        if "value" in members:
+            members["value"] = transfers.fit(members["value"], share)
         response = _respond(members)
         if len(response) > limit:
             sizes = (f"{name} ({len(data)} bytes)" for name, data in members.items())
@@ -45,9 +50,9 @@ def _respond(members: dict[str, bytes]) -> bytes:
     return _RESPONSE % (b"error" if "error" in members else b"completed", rest)
 
 
-def _run(params: "dict[str, Any]") -> dict[str, bytes]:
+def _run(params: "dict[str, Any]", rehearsal: bool) -> dict[str, bytes]:
     try:
-        value = _execute(params)
+        value = _execute(params, rehearsal)
         if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
             print(
                 f"RuntimeWarning: coroutine {value.__name__!r} was never awaited", file=sys.stderr
@@ -65,13 +70,16 @@ def _run(params: "dict[str, Any]") -> dict[str, bytes]:
         return {"error": _describe(error)}
 
 
-def _execute(params: "dict[str, Any]") -> "Any":
+def _execute(params: "dict[str, Any]", rehearsal: bool) -> "Any":
     main = sys.modules["__main__"] = type(sys)("__main__")
     variables = vars(main)
-    variables.update(names.make_globals(params.get("inputs") or {}, params.get("tools") or []))
+    inputs = transfers.resolve(params.get("inputs") or {})
+    variables.update(names.make_globals(inputs, params.get("tools") or []))
     variables.update(__builtins__=language.enforced.builtins, __file__=source.FILENAME)
-    if params.get("files"):
-        files.unpack(params["files"])
+    files.unpack(params.get("files") or {}, (transfers.offer or {}).get("files") or {})
+    if not rehearsal:
+        files.make_out_folder()
+    transfers.announce()
     text = source.decode(params["code"])
     failure.register_source(text)
     code = source.compile_program(text)
@@ -109,7 +117,7 @@ def _await_exit() -> None:
 
 
 def _finalise() -> None:
-    if files.has_out_folder():
+    if files.has_any():
         _flush_open_files()
     sys.modules.pop("__main__", None)
     gc.collect()

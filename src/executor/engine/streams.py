@@ -6,7 +6,7 @@ import builtins
 import posix
 import sys
 
-from . import codec, hooks
+from . import codec, files, hooks
 from .channel import channel
 
 TYPE_CHECKING = False
@@ -86,6 +86,12 @@ def _open(file: "Any", mode: str = "r", *more: "Any", **options: "Any") -> "Any"
     if type(file) in (int, str) and file in _DESCRIPTORS and ("w" in mode or "a" in mode):
         sink = _Sink(_DESCRIPTORS[file])
         return sink if "b" in mode else _text_stream(sink)
+    try:
+        return _real_open(file, mode, *more, **options)
+    except (IsADirectoryError, FileExistsError):
+        if "r" in mode or not files.give_way(file) or files.has_any():
+            raise
+    posix.rmdir(files.OUT)  # The program wants a file of that name.
     return _real_open(file, mode, *more, **options)
 
 
@@ -98,33 +104,16 @@ def _adapt_os(os: "Any") -> None:
     def write(fd: int, data: "Any", /) -> int:
         return _sinks[fd].write(data) if fd in _sinks else posix.write(fd, data)
 
-    _replace(os, "fdopen", fdopen)
-    _replace(os, "write", write)
-
-
-class _StandIn(staticmethod):  # type: ignore[type-arg]
-    """A function that acts like a built-in one: it binds no `self`, and pickles by name."""
-
-    def __get__(self, *_: object) -> "Any":
-        return self
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-
-def _replace(module: "Any", name: str, function: "Any") -> None:
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = module.__name__
-    function.__doc__ = getattr(module, name).__doc__
-    setattr(module, name, _StandIn(function))
+    hooks.replace(os, "fdopen", fdopen)
+    hooks.replace(os, "write", write)
 
 
 def capture() -> None:
     """Take over the streams, and the usual ways to descriptors 1 and 2, which are /dev/null."""
     sys.stdout = sys.__stdout__ = _stdout  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _stderr  # type: ignore[misc]
-    _replace(builtins, "print", _print)
-    _replace(builtins, "open", _open)
+    hooks.replace(builtins, "print", _print)
+    hooks.replace(builtins, "open", _open)
     hooks.after_import("os", _adapt_os)
 
 

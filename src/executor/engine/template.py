@@ -6,11 +6,10 @@ import gc
 import posix
 import sys
 
-from . import audit, failure, hooks, source, streams, wakeup
-from .files import HOME
+from . import Settings, failure, files, hooks, language, processes, source, streams, wakeup
 
 _ENVIRONMENT = {
-    "HOME": HOME,
+    "HOME": files.HOME,
     "MPLBACKEND": "agg",
     "PYTHONTZPATH": "/usr/share/zoneinfo",  # conda's interpreter would look in its own folder.
     # A template with threads can't be cloned, and a run's threads are for its program.
@@ -30,16 +29,21 @@ _COMMON_MODULES = """
 _MAX_PACKAGE_LIST_BYTES = 16384
 
 
-def adapt_interpreter() -> None:
-    """Make the embedded interpreter look like `python3 program.py`."""
+def adapt_interpreter(venvs: list[str]) -> None:
+    """Make this interpreter look like `python3 program.py`, in its venv if it has one."""
+    for venv in venvs:
+        sys.prefix = sys.exec_prefix = venv
+        sys.executable = venv + "/bin/python"
+    posix.unsetenv("LC_CTYPE")  # Python set it on finding no locale.
+    posix.environ.pop(b"LC_CTYPE", None)
     for name, value in _ENVIRONMENT.items():
         posix.putenv(name, value)
         posix.environ[name.encode()] = value.encode()  # `os.environ` is a view of this.
-    sys.argv = [source.FILENAME]
-    sys.dont_write_bytecode = True
+    sys.argv, sys.orig_argv = [source.FILENAME], [sys.executable, source.FILENAME]
     vars(builtins).update(exit=sys.exit, quit=sys.exit, help=_help)  # `site` would add these.
     streams.capture()
-    audit.install()
+    processes.refuse_all()
+    files.adapt_mkdir()
     sys.meta_path.insert(0, hooks.Finder)
     hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
     failure.replace_hooks()
@@ -58,7 +62,15 @@ def add_packages(folders: list[str]) -> None:
         site.addsitedir(folder)
 
 
-def list_packages(folders: list[str]) -> list[str]:
+def make_rules(settings: Settings) -> language.Rules:
+    return language.Rules(
+        allowed=settings["allow"],
+        packages=_list_packages(settings["packages"]),
+        unrestricted=bool(settings["unrestricted"]),
+    )
+
+
+def _list_packages(folders: list[str]) -> list[str]:
     """Return the public top-level names that the folders make importable."""
     found = set()
     for folder in folders:

@@ -1,6 +1,7 @@
 """The functions through which a program calls tools."""
 
-from . import calls
+from . import calls, codec, transfers
+from .channel import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,6 +9,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MAX_NAME_BYTES = 256
+_PARAMS = b'{"tool":%b,"args":%b}'
+_ENVELOPE_BYTES = 88  # What a call takes beside its tool's name and its arguments.
 
 
 class ToolError(Exception):
@@ -31,14 +34,17 @@ def call_tool(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
     `call_tool("name", {...})` raises ToolError if the tool fails.
     `call_tool({"tool": "name", "args": {...}})` returns `{"error": {...}}` instead.
     """
-    return _result(tool, calls.call(*_request(tool, args, keywords)))
+    name, args = _request(tool, args, keywords)
+    if channel.is_interrupted():
+        raise RuntimeError(f"can't call tool {name!r} from a signal handler or finaliser just now")
+    return _result(tool, calls.call(b"call_tool", _encode(name, args)))
 
 
 async def call_tool_async(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
     """Like call_tool, but lets other tasks run meanwhile."""
     from . import eventloop
 
-    return _result(tool, await eventloop.call(*_request(tool, args, keywords)))
+    return _result(tool, await eventloop.call(_encode(*_request(tool, args, keywords))))
 
 
 def make_function(tool: str, name: str, is_async: bool) -> "Callable[..., Any]":
@@ -78,9 +84,25 @@ def _request(tool: "Any", args: "Any", keywords: "dict[str, Any]") -> tuple[str,
     return tool, {**args, **keywords} if keywords else args
 
 
+def _encode(tool: str, args: object) -> bytes:
+    try:
+        name, data = codec.encode_text(tool), codec.encode(args)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"the arguments of tool {tool!r} can't be sent as JSON: {error}") from None
+    rest = _ENVELOPE_BYTES + len(name)
+    data = transfers.fit(data, channel.max_frame_bytes - rest)
+    if len(data) + rest > channel.max_frame_bytes:
+        raise ValueError(
+            f"the arguments of tool {tool!r} are too large: the call takes {len(data) + rest} "
+            f"bytes, and max_message_bytes leaves room for {channel.max_frame_bytes}"
+        )
+    return _PARAMS % (name, data)
+
+
 def _result(tool: "Any", answer: "dict[str, Any]") -> "Any":
     if "result" in answer:
-        return answer["result"]
+        return transfers.resolve(answer["result"])
     error = answer.get("error")
     if isinstance(tool, dict):
         return {"error": error}

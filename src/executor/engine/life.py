@@ -1,0 +1,92 @@
+"""The life of a template, and then of each executor that is cloned from it."""
+
+import _imp
+import gc
+import posix
+import sys
+from _frozen_importlib import ModuleSpec
+from select import select
+
+from . import codec, files, program, template
+from .channel import BROKER_FD, channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from . import Settings
+
+# src/keeper/python.c leaves these in the working folder.
+_MODULE_FILE = files.HOME + "/.glovebox-executor"
+_LEFT_FILES = (_MODULE_FILE, ".glovebox-confinement", ".glovebox-engine")
+
+_READY = b"\0"
+_WARM_UP = b'{"id":1,"params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
+_REHEARSALS = 10
+
+
+def live(settings: "Settings") -> None:
+    try:
+        native = _lock_template_down()
+        description = _prepare(settings)
+    except BaseException as error:
+        reason = f"Python: {error or type(error).__name__}"
+        posix.write(BROKER_FD, reason.encode("utf-8", "backslashreplace")[:800])
+        posix._exit(1)
+    native.serve(_READY + description)  # This returns only in an executor.
+    try:
+        _serve_run()
+    finally:
+        posix._exit(1)
+
+
+def _lock_template_down() -> "Any":
+    """Loading the module loads the template's filters. Nothing of the operator's has run yet."""
+    native = _imp.create_dynamic(ModuleSpec("_glovebox_native", None, origin=_MODULE_FILE))
+    for path in _LEFT_FILES:
+        posix.unlink(path)
+    for fd in (0, 2):
+        posix.dup2(1, fd)  # That is /dev/null.
+    return native
+
+
+def _prepare(settings: "Settings") -> bytes:
+    """Set the template up, and describe it in JSON."""
+    template.adapt_interpreter(settings["venv"])
+    template.add_packages(settings["packages"])
+    if settings["common"]:
+        template.preload_common()
+    if settings["preload"]:
+        template.preload(settings["preload"])
+    rules = template.make_rules(settings)
+    rules.enforce()
+    if settings["common"]:
+        # Caches that are full, and bytecode that has specialised, cost a clone no page copies.
+        for _ in range(_REHEARSALS):
+            _warm()
+    description = {
+        "python_version": sys.version.split()[0],
+        "packages": rules.packages,
+        "blocked_imports": sorted(rules.blocked_imports),
+        "blocked_builtins": rules.blocked_builtins,
+    }
+    gc.freeze()  # A collection would write to, and so copy, every page of the template.
+    return codec.encode(description)
+
+
+def _warm() -> None:
+    """Take a small run's page faults now, while nobody waits. Its frames go to /dev/null."""
+    channel.rehearse(_WARM_UP, lambda request: program.answer(request, rehearsal=True))
+
+
+def _serve_run() -> None:
+    if not select((BROKER_FD,), (), (), 0)[0]:
+        _warm()
+    request = channel.open()
+    sys.path.append(files.HOME)
+    channel.send(program.answer(request))
+    while True:  # Exiting would race with the broker's last measurement.
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            select((), (), ())
+        except BaseException:
+            pass  # One of the program's signal handlers raised it.

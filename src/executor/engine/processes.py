@@ -1,0 +1,32 @@
+"""Starting a process would get the run killed. These raise an exception, which can be caught."""
+
+import _posixsubprocess
+import errno
+import posix
+import sys
+
+from . import hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+_STARTERS = "execv execve fork forkpty posix_spawn posix_spawnp system"
+
+
+def _make_refusal() -> "Any":
+    def refuse(*_: object, **__: object) -> "NoReturn":
+        raise PermissionError(
+            errno.EPERM, "no process can be started in this sandbox; use Python, threads or a tool"
+        )
+
+    return refuse
+
+
+def refuse_all() -> None:
+    _posixsubprocess.fork_exec = _make_refusal()
+    hooks.after_import("pty", lambda pty: hooks.replace(pty, "fork", _make_refusal()))
+    for name in _STARTERS.split():
+        hooks.replace(posix, name, _make_refusal())
+        if "os" in sys.modules:
+            setattr(sys.modules["os"], name, getattr(posix, name))

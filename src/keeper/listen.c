@@ -1,0 +1,112 @@
+/* The listening socket and the token, which may both need the starting user's rights. */
+#include "keeper/keeper.h"
+
+#include <ctype.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define MAX_TOKEN_FILE 4096
+
+/* Editors add a byte order mark and white space, which are no part of the token. */
+MUST_USE static bool parse_token(struct cursor text, struct http_token *token)
+{
+    if (text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0)
+        text.at = 3;
+    while (cursor_left(&text) > 0 && isspace(text.bytes[text.size - 1]))
+        text.size--;
+    while (isspace(cursor_peek(&text)))
+        text.at++;
+    size_t start = text.at;
+    while (isprint(cursor_peek(&text)))
+        text.at++;
+    *token = http_token_from(cursor_since(&text, start));
+    return text.at > start && cursor_left(&text) == 0;
+}
+
+bool listen_read_token(int fd, const char *path, struct http_token *token, struct fault *fault)
+{
+    uint8_t text[MAX_TOKEN_FILE + 1];
+    size_t size = 0;
+    for (ssize_t got; (got = read(fd, text + size, sizeof text - size)) != 0; size += (size_t)got)
+        if (got < 0)
+            return fault_usage(fault, "--token-file %s: %m", path);
+    bool is_valid = size <= MAX_TOKEN_FILE && parse_token((struct cursor){text, size, 0}, token);
+    explicit_bzero(text, sizeof text);
+    return is_valid || fault_usage(fault,
+                                   "--token-file %s: it must hold one line of printable ASCII, "
+                                   "neither empty nor above 4096 bytes",
+                                   path);
+}
+
+MUST_USE static bool resolve(const char *where, struct sockaddr_storage *address,
+                             struct fault *fault)
+{
+    const char *colon = strrchr(where, ':');
+    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
+    if (digits == 0 || colon == where || colon[1 + digits] || strtoul(colon + 1, NULL, 10) > 65535)
+        return fault_usage(
+            fault, "--listen %s: expected HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080", where);
+    char host[256];
+    int brackets = where[0] == '[' && colon[-1] == ']';
+    snprintf(host, sizeof host, "%.*s", (int)(colon - where) - 2 * brackets, where + brackets);
+    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
+    int error = getaddrinfo(host, colon + 1, &hints, &found);
+    if (error != 0)
+        return fault_usage(fault, "--listen %s: %s", where, gai_strerror(error));
+    memcpy(address, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return true;
+}
+
+static bool is_loopback(const struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+MUST_USE static bool bind_tcp(const struct settings *settings, struct broker_kit *kit,
+                              struct fault *fault)
+{
+    if (!resolve(settings->listen, &kit->address, fault))
+        return false;
+    if (!is_loopback(&kit->address) && !settings->token_file && !settings->no_auth)
+        return fault_usage(fault,
+                           "--listen %s is beyond loopback: give --token-file, or --no-auth "
+                           "behind an authenticated endpoint",
+                           settings->listen);
+    struct sockaddr *address = (struct sockaddr *)&kit->address;
+    int fd = kit->listener = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0), on = 1;
+    return (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+            bind(fd, address, sizeof kit->address) == 0 && listen(fd, SOMAXCONN) == 0 &&
+            getsockname(fd, address, &(socklen_t){sizeof kit->address}) == 0) ||
+           fault_usage(fault, "--listen %s: %m", settings->listen);
+}
+
+/* The socket's file gets the mode that the socket had before bind, so only its owner can connect.
+ */
+MUST_USE static bool bind_unix(const char *path, struct broker_kit *kit, struct fault *fault)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if ((size_t)snprintf(address.sun_path, sizeof address.sun_path, "%s", path) >=
+        sizeof address.sun_path)
+        return fault_usage(fault, "--socket %s: the path is longer than 107 bytes", path);
+    int fd = kit->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    return (fd >= 0 && fchmod(fd, 0600) == 0 &&
+            bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+            listen(fd, SOMAXCONN) == 0) ||
+           fault_usage(fault, "--socket %s: %m", path);
+}
+
+bool listen_bind(const struct settings *settings, struct broker_kit *kit, struct fault *fault)
+{
+    if (settings->socket)
+        return bind_unix(settings->socket, kit, fault);
+    return !settings->listen || bind_tcp(settings, kit, fault);
+}

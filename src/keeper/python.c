@@ -1,0 +1,112 @@
+/* Starts the operator's own python3, with the engine on its standard input. */
+#include "keeper/keeper.h"
+
+#include "embedded.h" /* the engine, by freeze.py */
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The engine removes these from the template's working folder. */
+#define ENGINE_FILE ".glovebox-engine"
+#define MODULE_FILE ".glovebox-executor"
+
+/* Any Python can run this, so that one which is too old can say so. */
+static const char boot[] = "import marshal,sys\n"
+                           "if sys.hexversion<0x30b0000:sys.exit('Python "
+                           "'+sys.version.split()[0]+' is too old; use 3.11 or later')\n"
+                           "engine=marshal.loads(sys.stdin.buffer.read());exec(engine['boot'])\n"
+                           "import _glovebox;_glovebox.main(engine.pop('policy'))";
+
+bool python_add(struct launch *launch, struct fault *fault, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    bool is_added = launch->count < COUNT_OF(launch->arguments) - 2 &&
+                    vasprintf(&launch->arguments[launch->count], format, arguments) >= 0;
+    va_end(arguments);
+    launch->count += is_added;
+    return is_added || fault_usage(fault, "too many paths, modules and names in all");
+}
+
+/* No variable, user folder or .pth file is heeded, and nothing is written. */
+bool python_begin(struct launch *launch, const char *program, struct fault *fault)
+{
+    const char *const first[] = {program, "-ISB", "-Xutf8", "-c", boot};
+    for (size_t i = 0; i < COUNT_OF(first); i++)
+        if (!python_add(launch, fault, "%s", first[i]))
+            return false;
+    return true;
+}
+
+/* Tells the descriptor why, unless the fault is empty and the exec succeeds. */
+static _Noreturn void exec_or_fail(struct launch *launch, const char *job, struct fault *fault,
+                                   int fd)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    launch->arguments[launch->count] = (char *)job;
+    if (fault->code == RPC_OK &&
+        execve(launch->arguments[0], launch->arguments, (char *[]){NULL}) != 0)
+        fault_host(
+            fault,
+            "start %s: %m. It must be a dynamically linked CPython that the broker's user may run.",
+            launch->arguments[0]);
+    (void)!write(fd, fault->message, strlen(fault->message));
+    _exit(1);
+}
+
+/* Until the engine has started, Python's stderr is the broker's socket, so we hear the loader. */
+void python_become_template(struct launch *launch, int control)
+{
+    struct fault fault = {RPC_OK, ""};
+    struct span confinement = {(const uint8_t *)&launch->confinement, sizeof launch->confinement};
+    if (dup2(control, LAUNCH_FD) < 0)
+        _exit(1);
+    if (confine_template(&launch->confinement, &fault) &&
+        rootfs_write(AT_FDCWD, CONFINE_FILE, O_CREAT, confinement, &fault) &&
+        rootfs_write(AT_FDCWD, MODULE_FILE, O_CREAT, launch->module, &fault) &&
+        rootfs_write(AT_FDCWD, ENGINE_FILE, O_CREAT, SPAN(engine), &fault) &&
+        (dup2(open(ENGINE_FILE, O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
+         dup2(LAUNCH_FD, STDERR_FILENO) < 0))
+        fault_host(&fault, "hand Python the engine: %m");
+    exec_or_fail(launch, "template", &fault, LAUNCH_FD);
+}
+
+static _Noreturn void become_asked(struct launch *launch, const char *job, int socket)
+{
+    struct fault fault = {RPC_OK, ""};
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(socket, fd) < 0)
+            _exit(1);
+    (void)!(process_close_from(STDERR_FILENO + 1, &fault) && privilege_drop(launch, &fault) &&
+            chdir("/") == 0);
+    exec_or_fail(launch, job, &fault, STDERR_FILENO);
+}
+
+bool python_ask(struct launch *launch, const char *job, struct buffer *answer, struct fault *fault)
+{
+    int ends[2], status = -1;
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 ? fork() : -1;
+    if (pid < 0)
+        return fault_host(fault, "start Python: %m");
+    if (pid == 0)
+        become_asked(launch, job, ends[1]);
+    close(ends[1]);
+    send(ends[0], engine, sizeof engine - 1, MSG_NOSIGNAL); /* if this fails, Python says why */
+    shutdown(ends[0], SHUT_WR);
+    uint8_t bytes[4096];
+    for (ssize_t size; answer->size < 1 << 20 && (size = read(ends[0], bytes, sizeof bytes)) > 0;)
+        buffer_put(answer, (struct span){bytes, (size_t)size});
+    close(ends[0]);
+    waitpid(pid, &status, 0);
+    return (status == 0 && !answer->failed) || fault_usage(fault, "%s: %.*s", launch->arguments[0],
+                                                           SPAN_ARGUMENTS(buffer_span(answer)));
+}

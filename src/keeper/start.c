@@ -1,0 +1,173 @@
+/* From the command line to a locked-down broker. start_broker has the steps, in order. */
+#include "keeper/keeper.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MODULE_NAME "glovebox-executor"
+
+/* It lies beside this program, perhaps where only the starting user may read. */
+MUST_USE static bool map_module(struct span *module, struct fault *fault)
+{
+    char path[PATH_MAX + sizeof MODULE_NAME] = "";
+    if (readlink("/proc/self/exe", path, PATH_MAX - 1) < 0 || !strrchr(path, '/'))
+        return fault_host(fault, "/proc/self/exe: %m; mount /proc");
+    memcpy(strrchr(path, '/') + 1, MODULE_NAME, sizeof MODULE_NAME);
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    module->size = fd >= 0 && fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
+    module->bytes =
+        module->size > 0 ? mmap(NULL, module->size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    return (module->bytes != MAP_FAILED && close(fd) == 0) ||
+           fault_host(fault, "%s: %m; install it beside glovebox", path);
+}
+
+MUST_USE static bool open_files(const struct settings *settings, struct broker_kit *kit, int *token,
+                                struct fault *fault)
+{
+    if (settings->token_file && (*token = open(settings->token_file, O_RDONLY | O_CLOEXEC)) < 0)
+        return fault_usage(fault, "--token-file %s: %m", settings->token_file);
+    if (!listen_bind(settings, kit, fault))
+        return false;
+    return !settings->audit_log ||
+           (kit->log = keeper_open_log(settings->audit_log, &kit->log_ends_in_mid_line)) >= 0 ||
+           fault_usage(fault, "--audit-log %s: %m", settings->audit_log);
+}
+
+/*
+ * Blocking mode belongs to the open file, which others may share. So a pipe or a terminal on stderr
+ * is opened anew where we may, and kernel_log needs no such mode of a socket.
+ */
+MUST_USE static bool unblock_stdio(const struct settings *settings, struct broker_kit *kit,
+                                   struct fault *fault)
+{
+    struct stat status = {0};
+    bool may_block =
+        fstat(STDERR_FILENO, &status) != 0 || S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode);
+    int own =
+        may_block ? open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    may_block &= own < 0 || dup2(own, STDERR_FILENO) < 0;
+    if (own >= 0)
+        close(own);
+    for (int fd = settings->listen ? STDERR_FILENO : 0; fd < STDERR_FILENO + may_block; fd++) {
+        int flags = fcntl(fd, F_GETFL);
+        if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) != 0)
+            return fault_host(fault, "stdio: %m");
+        kit->was_blocking[fd] = !(flags & O_NONBLOCK);
+    }
+    return true;
+}
+
+void start_restore_stdio(const struct broker_kit *kit)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (kit->was_blocking[fd])
+            ioctl(fd, FIONBIO, &(int){0});
+}
+
+/* The keeper inherits the mask, so a Ctrl-C that reaches both ends the keeper only by the broker.
+ */
+MUST_USE static bool take_signals(sigset_t *handled, struct fault *fault)
+{
+    /* A broker that Ctrl-Z had stopped would enforce no limit. */
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTIN, SIGTTOU};
+    static const int heard[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    sigemptyset(handled);
+    for (size_t i = 0; i < COUNT_OF(heard); i++)
+        sigaddset(handled, heard[i]);
+    return (sigaction(SIGCHLD, &(struct sigaction){.sa_flags = SA_NOCLDSTOP}, NULL) == 0 &&
+            sigprocmask(SIG_BLOCK, handled, NULL) == 0) ||
+           fault_host(fault, "signals: %m");
+}
+
+MUST_USE static bool replace_stdio(void)
+{
+    int null = open("/dev/null", O_RDWR);
+    return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+           close(null) == 0;
+}
+
+/* Under --listen the keeper keeps its stdout, so that it can reopen `--audit-log /dev/stdout`. */
+MUST_USE static bool fork_keeper(struct launch *launch, struct broker_kit *kit, int token,
+                                 struct fault *fault)
+{
+    int ends[2];
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
+    if (pid == 0) {
+        const int brokers[] = {ends[0], token, kit->listener, kit->log};
+        for (size_t i = 0; i < COUNT_OF(brokers); i++)
+            close(brokers[i]);
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+            (!launch->settings->listen && !replace_stdio()))
+            _exit(1);
+        keeper_serve(launch, ends[1]);
+    }
+    kit->keeper = pid > 0 ? ends[0] : -1;
+    return (pid > 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0) ||
+           fault_host(fault, "start the keeper: %m");
+}
+
+/* Whatever the broker inherited goes, so that a compromised one can't use it. */
+MUST_USE static bool close_others(const struct settings *settings, const struct broker_kit *kit,
+                                  struct fault *fault)
+{
+    int last = MAX(kit->keeper, MAX(kit->listener, kit->log));
+    for (int fd = STDERR_FILENO + 1; fd < last; fd++)
+        if (fd != kit->keeper && fd != kit->listener && fd != kit->log)
+            close(fd);
+    if (!process_close_from(last + 1, fault))
+        return fault_host(fault, "descriptors: %s. Use Linux 5.14 or later.", fault->message);
+    return !settings->listen || replace_stdio() || fault_host(fault, "/dev/null: %m");
+}
+
+/* Makes the calls that the filter will forbid, also those that libc would make later by itself. */
+MUST_USE static bool prepare_loop(const struct settings *settings, struct broker_kit *kit,
+                                  const sigset_t *signals, struct fault *fault)
+{
+    /* Room for a message or two is reused rather than faulted in anew. More goes back. */
+    int reused = (int)MIN(2 * settings->limits.of[LIMIT_MESSAGE_BYTES] + (1 << 20), 32 << 20);
+    mallopt(M_MMAP_THRESHOLD, reused);
+    mallopt(M_TRIM_THRESHOLD, 2 * reused);
+    tzset();
+
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool is_raised =
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    kit->max_descriptors = is_raised ? limit.rlim_max : limit.rlim_cur;
+    kit->pid = getpid();
+    return ((kit->epoll = epoll_create1(0)) >= 0 &&
+            (kit->signals = signalfd(-1, signals, SFD_NONBLOCK)) >= 0) ||
+           fault_host(fault, "event loop: %m");
+}
+
+bool start_broker(struct launch *launch, struct broker_kit *kit, struct fault *fault)
+{
+    const struct settings *settings = launch->settings;
+    *kit = (struct broker_kit){.listener = -1, .log = -1};
+    sigset_t signals;
+    int token = -1;
+    /* These need the starting user's rights. */
+    return launch_prepare(launch, fault) && open_files(settings, kit, &token, fault) &&
+           map_module(&launch->module, fault) && unblock_stdio(settings, kit, fault) &&
+           privilege_drop(launch, fault) && take_signals(&signals, fault) &&
+           fork_keeper(launch, kit, token, fault) &&
+           /* Only now, so that the keeper's memory never held it. */
+           (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault)) &&
+           close_others(settings, kit, fault) && prepare_loop(settings, kit, &signals, fault) &&
+           confine_reader(FILTER_BROKER, settings->no_landlock, -1, fault);
+}

@@ -1,0 +1,131 @@
+/*
+ * Usage: compile ARCHITECTURE c|json. Prints the filters of confine/filters.h as C, or the rows as
+ * JSON, for `glovebox policy` and the proof.
+ */
+#include "confine/filters.h"
+#include "policy/policy.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* libseccomp returns errno, negated. */
+static void check(int result, const char *subject)
+{
+    if (result == 0)
+        return;
+    fprintf(stderr, "libseccomp: %s: %s\n", subject, strerror(-result));
+    exit(EXIT_FAILURE);
+}
+
+static void add_row(scmp_filter_ctx context, uint32_t action, const struct policy_row *row)
+{
+    struct scmp_arg_cmp tests[2];
+    unsigned count = 0;
+    for (const struct policy_condition *when = row->when; count < 2 && when->mask; when++)
+        tests[count++] =
+            when->differs ? SCMP_CMP(when->argument, SCMP_CMP_NE, when->value)
+                          : SCMP_CMP(when->argument, SCMP_CMP_MASKED_EQ, when->mask, when->value);
+    char name[32];
+    for (int at = 0, size; sscanf(row->calls + at, "%31s%n", name, &size) == 1; at += size)
+        check(seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(name), count,
+                                     tests),
+              name);
+}
+
+/* What a row adds to a filter. It adds nothing if that is the filter's default. */
+static uint32_t action_of(const struct policy_row *row, enum filter filter, uint32_t otherwise)
+{
+    uint32_t verdict = row->action == POLICY_ERRNO  ? SCMP_ACT_ERRNO((uint32_t)row->error)
+                       : row->action == POLICY_KILL ? SCMP_ACT_KILL_PROCESS
+                                                    : SCMP_ACT_ALLOW;
+    const unsigned processes[] = {[FILTER_RULES] = TEMPLATE,
+                                  [FILTER_BROKER] = BROKER,
+                                  [FILTER_READER] = READER,
+                                  [FILTER_SAVER] = SAVER};
+    if (filter == FILTER_GATE)
+        return SCMP_ACT_ALLOW;
+    bool belongs =
+        filter == FILTER_SEAL ? row->processes == EXECUTOR : row->processes & processes[filter];
+    return belongs ? verdict : otherwise;
+}
+
+static void compile(enum filter filter, uint32_t architecture, FILE *program)
+{
+    uint32_t otherwise = filter >= FILTER_BROKER ? SCMP_ACT_KILL_PROCESS
+                         : filter == FILTER_GATE ? SCMP_ACT_ERRNO(ENOSYS)
+                                                 : SCMP_ACT_ALLOW;
+    check(seccomp_api_set(3), "API level"); /* the building machine's kernel has no say */
+    scmp_filter_ctx context = seccomp_init(otherwise);
+    if (architecture != seccomp_arch_native()) {
+        check(seccomp_arch_add(context, architecture), "architecture");
+        check(seccomp_arch_remove(context, SCMP_ARCH_NATIVE), "architecture");
+    }
+    check(seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "other ABIs");
+    check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2), "a binary tree");
+    const struct policy_row *row = filter >= FILTER_BROKER ? policy_of_broker : policy_of_executor;
+    for (; row->calls; row++)
+        if (action_of(row, filter, otherwise) != otherwise)
+            add_row(context, action_of(row, filter, otherwise), row);
+    check(seccomp_export_bpf(context, fileno(program)), "export");
+    seccomp_release(context);
+}
+
+static void print_filter(enum filter filter, uint32_t architecture)
+{
+    /* Nobody has judged the calls that are newer than the policy. */
+    static const struct sock_filter denylist_gate[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, POLICY_NEWEST_CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    FILE *program = tmpfile();
+    check(program ? 0 : -errno, "a temporary file");
+    if (filter == FILTER_DENYLIST_GATE)
+        fwrite(denylist_gate, sizeof denylist_gate, 1, program);
+    else
+        compile(filter, architecture, program);
+    rewind(program);
+    unsigned count = 0;
+    printf("{.filter = (struct sock_filter *)(const struct sock_filter[]){\n");
+    for (struct sock_filter step; fread(&step, sizeof step, 1, program) == 1; count++)
+        printf("{%#x, %d, %d, %#x},\n", step.code, step.jt, step.jf, step.k);
+    printf("}, .len = %u},\n", count);
+    fclose(program);
+}
+
+static void print_rows(const struct policy_row *row)
+{
+    for (; row->calls; row++) {
+        printf("[%u,\"%s\",%d,%d,\"%s\"", row->processes, row->calls, row->action, row->error,
+               row->reason);
+        for (const struct policy_condition *when = row->when; when < row->when + 2 && when->mask;
+             when++)
+            printf(",[%u,%" PRIu64 ",%" PRIu64 ",%d]", when->argument, when->mask, when->value,
+                   when->differs);
+        printf("]%s\n", row[1].calls ? "," : "");
+    }
+}
+
+int main(int count, char **arguments)
+{
+    uint32_t architecture = count == 3 ? seccomp_arch_resolve_name(arguments[1]) : 0;
+    check(architecture ? 0 : -EINVAL, "usage: compile ARCHITECTURE c|json");
+    if (strcmp(arguments[2], "json") == 0) {
+        printf("{\"newest_call\":%d,\"rows\":[\n", POLICY_NEWEST_CALL);
+        print_rows(policy_of_executor);
+        printf(",");
+        print_rows(policy_of_broker);
+        return puts("]}") < 0;
+    }
+    puts("#include \"confine/filters.h\"\nconst struct sock_fprog filters[FILTER_COUNT] = {");
+    for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
+        print_filter(filter, architecture);
+    return puts("};") < 0;
+}
