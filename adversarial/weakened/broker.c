@@ -1,62 +1,65 @@
 /* Turns the broker's own layers off. */
-#include "broker/child.h"
-#include "broker/privilege.h"
+#include "broker/executor.h"
+#include "keeper/keeper.h"
 #include "layers.h"
-#include "run/run.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-WRAP(int, fexecve, int fd, char *const arguments[], char *const environment[])
+/* The environment is dropped twice: here, and by the wipe that confine.c turns off. */
+WRAP(int, execve, const char *path, char *const arguments[], char *const environment[])
 {
-    (void)environment;
-    char *layers = getenv(LAYERS_VARIABLE);
-    char *only_layers[] = {layers ? layers - sizeof LAYERS_VARIABLE : NULL, NULL};
-    return __real_fexecve(fd, arguments, is_off("environment") ? environ : only_layers);
+    char *with_layers[] = {layers_variable, environment[0], NULL};
+    return __real_execve(path, arguments, is_off("environment") ? environ : with_layers);
 }
 
-WRAP(bool, child_measure, const struct child *child, struct usage *usage)
+WRAP(struct reading, executor_measure, const struct executor *executor, bool check_stop)
 {
-    bool is_visible = __real_child_measure(child, usage);
+    struct reading reading = __real_executor_measure(executor, check_stop);
+    reading.is_visible |= is_off("watchdog");
+    return reading;
+}
+
+/* Only now, since the kernel's limits for the executor were derived from this one. */
+WRAP(void, run_on_ready, struct connection *connection)
+{
+    struct run *run = connection->run;
     if (is_off("watchdog"))
-        usage->max_rss_kb = 0;
-    return is_visible || is_off("watchdog");
+        run->limits.of[LIMIT_MEMORY_MB] = run->request.limits.of[LIMIT_MEMORY_MB] = INT32_MAX;
+    __real_run_on_ready(connection);
 }
 
-WRAP(void, child_signal, const struct child *child, int number)
+WRAP(void, kernel_signal, int pidfd, int number)
 {
-    if (!is_off("kill"))
-        __real_child_signal(child, number);
+    if (!is_off("kill") || (number != SIGKILL && number != SIGTERM))
+        __real_kernel_signal(pidfd, number);
 }
 
-WRAP(void, child_kill, struct child *child)
+WRAP(bool, request_read, struct request *request, enum request_kind kind,
+     const struct limits *ceiling, struct span params, struct fault *fault)
 {
-    if (is_off("kill"))
-        child->pid = 0;
-    __real_child_kill(child);
-}
-
-WRAP(bool, limits_lower, struct limits *limits, struct span object, struct fault *fault)
-{
-    bool is_lowered = __real_limits_lower(limits, object, fault);
+    bool is_read = __real_request_read(request, kind, ceiling, params, fault);
+    uint64_t *limits = request->limits.of;
     if (is_off("timeout"))
-        limits->of[LIMIT_TIMEOUT_MS] = limits->of[LIMIT_DEADLINE_MS] = INT32_MAX;
+        limits[LIMIT_TIMEOUT_MS] = limits[LIMIT_DEADLINE_MS] = INT32_MAX;
     if (is_off("output-cap"))
-        limits->of[LIMIT_OUTPUT_BYTES] = limit_rules[LIMIT_OUTPUT_BYTES].most;
+        limits[LIMIT_OUTPUT_BYTES] = limit_rules[LIMIT_OUTPUT_BYTES].most;
     if (is_off("call-cap"))
-        limits->of[LIMIT_TOOL_CALLS] = INT32_MAX;
-    return is_lowered;
+        limits[LIMIT_TOOL_CALLS] = INT32_MAX;
+    return is_read;
 }
 
-/* Without the monitor, a violation is shrugged off. Its call is answered, so that none waits. */
-WRAP(void, run_abort, struct connection *connection, enum fault_code code, const char *format, ...)
+/* Without the monitor, a violation is shrugged off, and the calls under way are forgotten. */
+WRAP(void, run_end, struct run *run, enum fault_code code, const char *format, ...)
 {
-    char message[FAULT_MAX_SIZE];
+    char message[sizeof run->verdict.message];
     va_list arguments;
     va_start(arguments, format);
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
@@ -64,10 +67,9 @@ WRAP(void, run_abort, struct connection *connection, enum fault_code code, const
     va_end(arguments);
 
     if (code != RPC_PROTOCOL_BROKEN || !is_off("monitor")) {
-        __real_run_abort(connection, code, "%s", message);
+        __real_run_end(run, code, "%s", message);
         return;
     }
-    struct run *run = connection->run;
     run->from_executor.parser = (struct frame_parser){.limit = run->from_executor.parser.limit};
     memset(run->calls, 0, sizeof run->calls);
     run->outstanding = 0;
@@ -102,14 +104,15 @@ static bool pass_capabilities_on(void)
  * The other namespaces need capabilities. So that no test runs as real root, "no user namespace"
  * means that the broker makes one, and shares it with its executors.
  */
-WRAP(bool, privilege_drop, const struct config *config)
+WRAP(bool, privilege_drop, const struct launch *launch, struct fault *fault)
 {
     /* A broker that was root is not dumpable. The matrix holds without that accident. */
-    if (!__real_privilege_drop(config) || prctl(PR_SET_DUMPABLE, 1) != 0)
+    if (!__real_privilege_drop(launch, fault) || prctl(PR_SET_DUMPABLE, 1) != 0)
         return false;
     unsigned uid = geteuid(), gid = getegid();
     return !is_off("user-ns") ||
            (unshare(CLONE_NEWUSER) == 0 && write_map("/proc/self/setgroups", "deny", 0) &&
             write_map("/proc/self/uid_map", NULL, uid) &&
-            write_map("/proc/self/gid_map", NULL, gid) && pass_capabilities_on());
+            write_map("/proc/self/gid_map", NULL, gid) && pass_capabilities_on()) ||
+           fault_host(fault, "share a user namespace: %m");
 }

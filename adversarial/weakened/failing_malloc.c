@@ -1,5 +1,5 @@
 /*
- * Preloaded into the release broker, so it covers cJSON and wslay too. The test writes two numbers
+ * Preloaded into the release broker, so it covers cJSON too. The test writes two numbers
  * into the file that GLOVEBOX_MALLOC names: how many allocations succeed, and how many then fail.
  */
 #include <errno.h>

@@ -5,11 +5,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define LAYERS_VARIABLE "GLOVEBOX_OFF"
 
 /* Declares the original, and begins the definition of what stands in for it. */
 #define WRAP(type, name, ...)        \
@@ -17,10 +12,7 @@
     type __wrap_##name(__VA_ARGS__); \
     type __wrap_##name(__VA_ARGS__)
 
-static inline bool is_off(const char *layer)
-{
-    char wanted[32];
-    snprintf(wanted, sizeof wanted, ",%s,", layer);
-    const char *layers = getenv(LAYERS_VARIABLE);
-    return layers && strstr(layers, wanted);
-}
+/* "GLOVEBOX_OFF=...", as it was when the process started. The template wipes its environment. */
+extern char layers_variable[];
+
+bool is_off(const char *layer);

@@ -1,18 +1,19 @@
 # Test-only: the release objects again, with layers that can be turned off. Never installed.
-wraps = {
-  'glovebox': ['fexecve', 'child_measure', 'child_signal', 'child_kill', 'limits_lower',
-               'run_abort', 'privilege_drop'],
-  'glovebox-executor': ['process_close_descriptors', 'process_leave_session',
-                        'process_tie_to_broker', 'process_drop_capabilities', 'namespaces_map_ids',
-                        'namespaces_name_host', 'rootfs_enter', 'rootfs_mount_scratch',
-                        'landlock_apply', 'rlimits_apply', 'filter_load', 'unshare', 'syscall',
-                        'mount', 'mount_setattr'],
-}
-executable('glovebox', 'broker.c', link_whole: broker_objects, dependencies: core,
-           link_args: '-Wl,--wrap=' + ',--wrap='.join(wraps['glovebox']),
+confine_wraps = '-Wl,--wrap=' + ',--wrap='.join(
+  'process_close_descriptors', 'process_forget_environment', 'process_leave_session',
+  'process_tie_to_broker', 'process_drop_capabilities', 'process_load_template_filters',
+  'process_load_filter', 'namespaces_map_ids', 'namespaces_name_host', 'rootfs_enter',
+  'rootfs_mount_scratch', 'landlock_repeat_mounts', 'rlimits_apply', 'rlimits_forbid_huge_pages',
+  'unshare', 'syscall',
+)
+broker_wraps = '-Wl,--wrap=' + ',--wrap='.join(
+  'execve', 'executor_measure', 'run_on_ready', 'kernel_signal', 'request_read', 'run_end',
+  'privilege_drop',
+)
+executable('glovebox', 'layers.c', 'confine.c', 'broker.c', link_whole: program_parts,
+           link_args: [confine_wraps, broker_wraps], dependencies: [core, confine_libraries],
            build_by_default: false)
-executable('glovebox-executor', 'executor.c', link_whole: executor_objects,
-           include_directories: includes, dependencies: [seccomp, libpython],
-           link_args: '-Wl,--wrap=' + ',--wrap='.join(wraps['glovebox-executor']),
-           build_by_default: false)
+executable('glovebox-executor', 'layers.c', 'confine.c', link_whole: module_parts,
+           c_args: '-fPIC', link_args: [confine_wraps, module_link_args], pie: false,
+           include_directories: includes, dependencies: confine_libraries, build_by_default: false)
 shared_module('failing_malloc', 'failing_malloc.c', name_prefix: '', build_by_default: false)

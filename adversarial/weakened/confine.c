@@ -1,0 +1,110 @@
+/* Turns the layers of src/confine off, in both programs. */
+#include "confine/steps.h"
+#include "layers.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define WRAP_STEP(name) WRAP(bool, name, struct confinement *confinement, struct fault *fault)
+#define OPTIONAL_STEP(name, layer)                                 \
+    WRAP_STEP(name)                                                \
+    {                                                              \
+        return is_off(layer) || __real_##name(confinement, fault); \
+    }
+
+OPTIONAL_STEP(process_leave_session, "session")
+OPTIONAL_STEP(process_tie_to_broker, "parent-death")
+OPTIONAL_STEP(process_forget_environment, "environment")
+OPTIONAL_STEP(namespaces_map_ids, "user-ns")
+OPTIONAL_STEP(namespaces_name_host, "uts-ns")
+OPTIONAL_STEP(rootfs_mount_scratch, "scratch")
+OPTIONAL_STEP(landlock_repeat_mounts, "landlock")
+OPTIONAL_STEP(rlimits_apply, "rlimits")
+OPTIONAL_STEP(rlimits_forbid_huge_pages, "rlimits")
+
+static bool is_template(const struct confinement *confinement)
+{
+    return confinement->request.scratch_mb == 0;
+}
+
+/* On the host's root, the template still needs a working folder of its own for the engine. */
+WRAP_STEP(rootfs_enter)
+{
+    if (!is_off("root"))
+        return __real_rootfs_enter(confinement, fault);
+    return (mount("tmpfs", CONFINE_SCRATCH, "tmpfs", 0, "size=16m,mode=700") == 0 &&
+            chdir(CONFINE_SCRATCH) == 0) ||
+           fault_host(fault, "mount: %m");
+}
+
+/* The template still lets go of 0 to 2, which may carry the runner's own conversation. */
+WRAP_STEP(process_close_descriptors)
+{
+    if (!is_off("descriptors"))
+        return __real_process_close_descriptors(confinement, fault);
+    int null = is_template(confinement) ? open("/dev/null", O_RDWR) : -1;
+    return null < 0 || (dup2(null, 0) == 0 && dup2(null, 1) == 1 && dup2(null, 2) == 2);
+}
+
+/* With no user namespace to give them back, the template must keep its capabilities to clone. */
+WRAP_STEP(process_drop_capabilities)
+{
+    return is_off("capabilities") || (is_template(confinement) && is_off("user-ns")) ||
+           __real_process_drop_capabilities(confinement, fault);
+}
+
+/* They allow no clone without a PID namespace. In that case each executor loads them itself. */
+WRAP_STEP(process_load_template_filters)
+{
+    return is_off("seccomp") || is_off("pid-ns") ||
+           __real_process_load_template_filters(confinement, fault);
+}
+
+WRAP_STEP(process_load_filter)
+{
+    if (confinement->filter != FILTER_SEAL)
+        return __real_process_load_filter(confinement, fault);
+    if (is_off("seccomp"))
+        return true;
+    if (is_off("pid-ns") && !__real_process_load_template_filters(confinement, fault))
+        return false;
+    confinement->filter = FILTER_SEAL;
+    return __real_process_load_filter(confinement, fault);
+}
+
+static int namespaces_off(void)
+{
+    return (is_off("user-ns") ? CLONE_NEWUSER : 0) | (is_off("net-ns") ? CLONE_NEWNET : 0) |
+           (is_off("pid-ns") ? CLONE_NEWPID : 0) | (is_off("ipc-ns") ? CLONE_NEWIPC : 0) |
+           (is_off("uts-ns") ? CLONE_NEWUTS : 0);
+}
+
+WRAP(int, unshare, int flags)
+{
+    return __real_unshare(flags == CLONE_NEWUSER ? flags : flags & ~namespaces_off());
+}
+
+WRAP(long, syscall, long number, ...)
+{
+    union {
+        long number;
+        const char *text;
+    } of[5];
+    va_list list;
+    va_start(list, number);
+    for (size_t i = 0; i < COUNT_OF(of); i++)
+        of[i].number = va_arg(list, long);
+    va_end(list);
+    if (number == __NR_mount_setattr && is_off("read-only"))
+        return 0;
+    if (number == SYS_mount && is_off("scratch-cap") && strcmp(of[1].text, CONFINE_SCRATCH) == 0)
+        of[4].text = NULL;
+    if (number == SYS_clone)
+        of[0].number &= ~(long)namespaces_off();
+    return __real_syscall(number, of[0].number, of[1].number, of[2].number, of[3].number,
+                          of[4].number);
+}
