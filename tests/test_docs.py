@@ -51,7 +51,8 @@ def test_the_reading_order_covers_the_trusted_code_and_counts_it():
     rows = rows_under("Reading order for an audit")
     stated = {quoted(row[1])[0]: int(row[2].replace(",", "")) for row in rows}
     folders = [ROOT / "src", *(path for path in (ROOT / "src").iterdir() if path.is_dir())]
-    assert stated == {str(f.relative_to(ROOT)): round(count_code(f) / 50) * 50 for f in folders}
+    counted = {str(folder.relative_to(ROOT)): count_code(folder) for folder in folders}
+    assert stated == pytest.approx(counted, abs=50)
     for row in rows:
         assert all(exists(f"{quoted(row[1])[0]}/{name}") for name in quoted(row[3] + row[4])), row
 

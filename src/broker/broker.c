@@ -123,7 +123,7 @@ bool broker_serve(const struct settings *settings, const struct broker_kit *kit)
         .service = {.settings = settings,
                     .loop = {.epoll = kit->epoll, .now_ms = kernel_now_ms()},
                     .audit = {settings->audit_log, kit->keeper, kit->pid, .fd = -1},
-                    .pool = {settings, &broker.service.loop, kit->keeper},
+                    .pool = {settings, &broker.service.loop, kit->keeper, kit->refusal.message},
                     .runs = {settings->max_runs, settings->max_queue},
                     .sessions = {settings->max_sessions, settings->max_queue},
                     .stop_ms = LOOP_NEVER},

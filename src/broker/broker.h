@@ -2,6 +2,7 @@
 #pragma once
 
 #include "run/settings.h"
+#include "wire/fault.h"
 #include "wire/http.h"
 
 #include <sys/socket.h>
@@ -16,9 +17,9 @@ struct broker_kit {
     struct http_token token;
     uint64_t max_descriptors;
     int pid;
+    struct fault refusal; /* why no program may run, if the broker got its filter and no more */
     bool was_blocking[3]; /* stdin, stdout and stderr, if start-up changed that */
 };
 
-/* Serves until stdio ends or a signal comes. False if stdio or the keeper failed; it has said how.
- */
+/* Serves until stdio ends or a signal comes. False, with a line logged, if something failed. */
 MUST_USE bool broker_serve(const struct settings *settings, const struct broker_kit *kit);

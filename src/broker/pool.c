@@ -315,6 +315,10 @@ static void launch_next(struct pool *pool, const struct census *census)
         if (!loop_is_due(loop, is_for_run ? MIN(pool->retry_ms, pool->setback_ms + RETRY_FOR_RUN_MS)
                                           : pool->retry_ms))
             return;
+        if (pool->refusal && pool->refusal[0]) {
+            fail(pool, true, span_of_string(pool->refusal));
+            return;
+        }
         sent = kernel_write(pool->keeper, (struct span){&(uint8_t){LAUNCH_TEMPLATE}, 1});
         template->state = sent > 0 ? TEMPLATE_ASKED : TEMPLATE_NONE;
         template->due_ms = loop->now_ms + TEMPLATE_MS;

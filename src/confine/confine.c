@@ -25,6 +25,12 @@ static const struct step reader_steps[] = {
     {0},
 };
 
+static const struct step refuser_steps[] = {
+    {"no_new_privs", process_forbid_privileges, old_kernel},
+    {"seccomp", process_load_filter, no_seccomp},
+    {0},
+};
+
 static const struct step template_steps[] = {
     {"descriptors", process_close_descriptors, old_kernel},
     {"environment", process_forget_environment, old_kernel},
@@ -97,6 +103,11 @@ bool confine_reader(enum filter filter, bool waives_landlock, int out, struct fa
 {
     struct confinement confinement = {.no_landlock = waives_landlock, .filter = filter, .out = out};
     return take_steps(reader_steps, &confinement, fault);
+}
+
+bool confine_refuser(struct fault *fault)
+{
+    return take_steps(refuser_steps, &(struct confinement){.filter = FILTER_BROKER}, fault);
 }
 
 bool confine_template(struct confinement *confinement, struct fault *fault)

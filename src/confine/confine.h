@@ -47,6 +47,9 @@ struct confinement {
 /* For the broker, and for the process that reads its answers. `out` is a folder, or -1. */
 MUST_USE bool confine_reader(enum filter filter, bool no_landlock, int out, struct fault *fault);
 
+/* For a broker that failed the above. It runs nothing, and stays only to tell its peers why. */
+MUST_USE bool confine_refuser(struct fault *fault);
+
 /* The template, before it execs Python and before Python runs anything of the operator's. */
 MUST_USE bool confine_template(struct confinement *confinement, struct fault *fault);
 MUST_USE bool confine_python(struct confinement *confinement, struct fault *fault);

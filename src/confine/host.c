@@ -1,10 +1,12 @@
 /* Recognises the usual ways in which a host refuses user namespaces. */
 #include "confine/steps.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -78,6 +80,9 @@ bool host_check_kernel(struct confinement *confinement, struct fault *fault)
 {
     (void)confinement;
     struct utsname system = {0};
-    return (uname(&system) == 0 && strverscmp(system.release, "5.14") >= 0) ||
-           fault_host(fault, "this is Linux %s", system.release);
+    if (uname(&system) != 0 || strverscmp(system.release, "5.14") < 0)
+        return fault_host(fault, "this is Linux %s", system.release);
+    /* A container's filter may refuse the one call with which the broker kills. */
+    return (syscall(__NR_pidfd_send_signal, -1, 0, NULL, 0) != 0 && errno == EBADF) ||
+           fault_host(fault, "pidfd_send_signal: %m");
 }

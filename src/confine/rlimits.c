@@ -10,7 +10,8 @@ void rlimits_list(const struct launch_request *request, struct rlimit_row rows[R
         {"RLIMIT_AS", RLIMIT_AS, request->address_space_mb << 20},
         /* Since Linux 5.14 this counts per user namespace. The main thread is one. */
         {"RLIMIT_NPROC", RLIMIT_NPROC, request->max_threads + 1},
-        {"RLIMIT_FSIZE", RLIMIT_FSIZE, request->scratch_mb << 20},
+        /* One byte more, so that a file which fills the folder gets "No space left". */
+        {"RLIMIT_FSIZE", RLIMIT_FSIZE, (request->scratch_mb << 20) + 1},
         /* This ends a program that spins while the broker is stopped. */
         {"RLIMIT_CPU", RLIMIT_CPU, request->cpu_seconds},
         {"RLIMIT_NOFILE", RLIMIT_NOFILE, 64},

@@ -162,12 +162,16 @@ bool start_broker(struct launch *launch, struct broker_kit *kit, struct fault *f
     sigset_t signals;
     int token = -1;
     /* These need the starting user's rights. */
-    return launch_prepare(launch, fault) && open_files(settings, kit, &token, fault) &&
-           map_module(&launch->module, fault) && unblock_stdio(settings, kit, fault) &&
-           privilege_drop(launch, fault) && take_signals(&signals, fault) &&
-           fork_keeper(launch, kit, token, fault) &&
-           /* Only now, so that the keeper's memory never held it. */
-           (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault)) &&
-           close_others(settings, kit, fault) && prepare_loop(settings, kit, &signals, fault) &&
-           confine_reader(FILTER_BROKER, settings->no_landlock, -1, fault);
+    bool is_started =
+        launch_prepare(launch, fault) && open_files(settings, kit, &token, fault) &&
+        map_module(&launch->module, fault) && unblock_stdio(settings, kit, fault) &&
+        privilege_drop(launch, fault) && take_signals(&signals, fault) &&
+        fork_keeper(launch, kit, token, fault) &&
+        /* Only now, so that the keeper's memory never held it. */
+        (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault));
+    bool is_closed = is_started && close_others(settings, kit, &kit->refusal);
+    return is_started && prepare_loop(settings, kit, &signals, fault) &&
+           ((is_closed &&
+             confine_reader(FILTER_BROKER, settings->no_landlock, -1, &kit->refusal)) ||
+            confine_refuser(fault));
 }

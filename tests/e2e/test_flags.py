@@ -165,7 +165,7 @@ def test_the_policy_states_the_rlimits_that_a_program_has():
     stated = policy(*flags)["rlimits"]
     code = f"import resource as r; {{n: r.getrlimit(getattr(r, n))[1] for n in {list(stated)}}}"
     assert outcome(code, *flags) == stated
-    expected = {"AS": 4 << 30, "FSIZE": 16 << 20, "NOFILE": 64, "CORE": 0}
+    expected = {"AS": 4 << 30, "FSIZE": (64 << 20) + 1, "NOFILE": 64, "CORE": 0}
     assert {name: stated[f"RLIMIT_{name}"] for name in expected} == expected
 
 

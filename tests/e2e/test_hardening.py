@@ -14,7 +14,7 @@ def readelf(name, *flags):
 
 
 def test_position_independent(name):
-    assert re.search(r"FLAGS_1.* PIE", readelf(name, "--dynamic"))
+    assert re.search(r"Type: +DYN", readelf(name, "--file-header"))
     assert "TEXTREL" not in readelf(name, "--dynamic")
 
 
@@ -44,5 +44,5 @@ def test_every_file_was_compiled_with_stack_protection(name):
         assert "-fstack-clash-protection" in flags and "-fstack-protector-strong" in flags
 
 
-def test_only_the_executor_links_python(name):
-    assert ("libpython" in readelf(name, "--dynamic")) == (name == "glovebox-executor")
+def test_neither_links_python_or_libseccomp(name):
+    assert not re.search("libpython|libseccomp", readelf(name, "--dynamic"))

@@ -83,7 +83,8 @@ def assert_matches(record, sample):
 
 def test_the_log_still_matches_the_sample_of_version_1(log):
     play_every_event(log)
-    for record, sample in zip(read_records(log), read_records(SAMPLE), strict=True):
+    released = [record for record in read_records(log) if record["event"] != "tool_request"]
+    for record, sample in zip(released, read_records(SAMPLE), strict=True):
         assert_matches(record, sample)
 
 
@@ -98,7 +99,9 @@ def test_records_tell_the_truth_about_a_run(audited, log):
     code = "# é 😀 \"quoted\"\ncall_tool('t', {'a': 'x' * 1000})"
     peer = audited.connect()
     result = peer.result(code, lambda tool, args: "y" * 500)
-    _, connect, run, call, outcome = read_records(log)
+    _, connect, run, request, call, outcome = read_records(log)
+    assert request["event"] == "tool_request"
+    assert all(request[name] == call[name] for name in ("run", "call", "tool", "args_bytes"))
     assert connect["peer"] == "{}:{}".format(*peer.websocket.local_address)
     assert run["code_sha256"] == hashlib.sha256(code.encode()).hexdigest()
     assert run["code_bytes"] == len(code.encode())
@@ -140,7 +143,7 @@ def test_no_secret_or_payload_is_logged(folder, log):
             code, lambda **_: "hush", inputs={"hush": "hush"}, files={"hush": "aHVzaA=="}
         )
         assert result["error"]["message"] == "hush"
-    assert len(read_records(log)) == 8
+    assert len(read_records(log)) == 9
     assert "hush" not in log.read_text() + "".join(server.log)
 
 
@@ -164,7 +167,9 @@ def test_no_tool_name_or_id_can_forge_or_split_a_line(audited, log):
     assert re.fullmatch(rb"([ -~]+\n)+", log.read_bytes())
     _, _, run, *calls, outcome = read_records(log)
     assert (run["id"], outcome["event"]) == (request["id"], "outcome")
-    assert [(call["event"], call["tool"]) for call in calls] == [("tool_call", n) for n in NAMES]
+    assert [(call["event"], call["tool"]) for call in calls] == [
+        (event, name) for name in NAMES for event in ("tool_request", "tool_call")
+    ]
 
 
 @pytest.mark.parametrize("name", ["'€' * 100_000", "'\\ud800'", "''"])
@@ -259,7 +264,8 @@ def test_sighup_moves_to_a_new_file_in_mid_run(audited, log, folder):
     audited.process.send_signal(signal.SIGHUP)
     wait_until(log.exists, "the new file")
     run.assert_finishes()
-    assert [record["event"] for record in read_records(old)] == ["start", "connect", "run"]
+    before = ["start", "connect", "run", "tool_request"]
+    assert [record["event"] for record in read_records(old)] == before
     assert [record["event"] for record in read_records(log)] == ["reopen", "tool_call", "outcome"]
 
 

@@ -2,10 +2,9 @@
 
 import errno
 import os
-import subprocess
 
 import pytest
-from harness import BUILD, Server, cli, wait_until
+from harness import GLOVEBOX, Server, cli, wait_until
 from service.raw import health
 from service.support import in_namespaces, under_filter, wrapped
 
@@ -74,14 +73,13 @@ HOSTS = {
             "move_mount": "root filesystem",
         }.items()
     },
-    "a filter without pidfd_open": (refusing("pidfd_open"), ["deploy/seccomp.json"]),
+    "a filter without pidfd_send_signal": (refusing("pidfd_send_signal"), ["deploy/seccomp.json"]),
     "no visible cause": (injecting("unshare:error=EPERM"), ["namespaces: unshare", "Fix: "]),
     "an old kernel": (refusing("close_range", errno.ENOSYS), ["close_range", "Linux 5.14"]),
     "no Landlock": (
         refusing("landlock_create_ruleset", errno.EOPNOTSUPP),
         ["Landlock: ", "--no-landlock"],
     ),
-    "no seccomp": (injecting("seccomp:error=EINVAL"), ["seccomp: "]),
 }
 
 
@@ -102,16 +100,22 @@ def test_doctor_and_32008_name_the_same_step_and_fix(folder, name):
         assert error["message"] in doctor.stderr
 
 
+@pytest.mark.parametrize("command", [["doctor"], ["serve", "--listen", "127.0.0.1:0"]])
+def test_without_seccomp_the_broker_reads_nothing_and_exits(folder, command):
+    done = cli(*command, executable=wrapped(folder, injecting("seccomp:error=EINVAL")))
+    assert done.returncode == 4 and "seccomp: " in done.stderr
+
+
 @pytest.mark.parametrize("label", ["docker-default", "containers-default-0.50.1", "cri-containerd"])
-def test_in_a_container_its_own_apparmor_profile_is_named(label):
-    """A made-up /proc stands in for AppArmor. No broker runs on that, so we ask the template."""
+def test_in_a_container_its_own_apparmor_profile_is_named(folder, label):
+    """A made-up /proc stands in for AppArmor."""
     script = f"""
         mount -t tmpfs tmpfs /proc && mkdir -p /proc/self/attr /proc/sys/kernel
         echo '{label} (enforce)' >/proc/self/attr/current
         echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
-        exec {BUILD}/glovebox-executor template 3>&1
+        ln -s {GLOVEBOX} /proc/self/exe
     """
-    said = subprocess.run(in_namespaces(script), capture_output=True, text=True).stdout
+    said = cli("doctor", executable=wrapped(folder, in_namespaces(script))).stderr
     assert "--security-opt apparmor=glovebox" in said and UBUNTU_FIX not in said
 
 
