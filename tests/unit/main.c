@@ -1,8 +1,43 @@
+/* Runs every TEST, or those that are named. With --list it prints their names. */
 #include "support.h"
 
-int main(void)
+#include <stdio.h>
+
+static struct CMUnitTest known[1024];
+static size_t known_count;
+
+static int restore(void **state UNUSED)
 {
-    int failed = test_frame() + test_json() + test_text() + test_rpc() + test_http() +
-                 test_websocket() + test_cap() + test_requests() + test_calls() + test_endings();
-    return failed > 0;
+    allocations_restore();
+    return 0;
+}
+
+void test_register(const char *name, CMUnitTestFunction function)
+{
+    assert_true(known_count < COUNT_OF(known));
+    known[known_count++] = (struct CMUnitTest){name, function, NULL, restore, NULL};
+}
+
+static int run_named(const char *name)
+{
+    for (size_t i = 0; i < known_count; i++)
+        if (strcmp(known[i].name, name) == 0)
+            return _cmocka_run_group_tests(name, &known[i], 1, NULL, NULL);
+    fprintf(stderr, "there is no test named %s\n", name);
+    return 1;
+}
+
+int main(int count, char **names)
+{
+    if (count == 1)
+        return _cmocka_run_group_tests(names[0], known, known_count, NULL, NULL) != 0;
+    if (strcmp(names[1], "--list") == 0) {
+        for (size_t i = 0; i < known_count; i++)
+            puts(known[i].name);
+        return 0;
+    }
+    for (int i = 1; i < count; i++)
+        if (run_named(names[i]) != 0)
+            return 1;
+    return 0;
 }

@@ -1,5 +1,8 @@
 #include "support.h"
 
+#include "wire/inbox.h"
+#include "wire/rpc.h"
+
 #include <cJSON.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,6 +61,34 @@ void transcribe(struct transcript *transcript, const char *format, ...)
     transcript->size += (size_t)size;
 }
 
+const char *take_text(struct transcript *transcript)
+{
+    const char *text = string_of(span_of_string(transcript->text));
+    transcript->text[0] = '\0';
+    transcript->size = 0;
+    return text;
+}
+
+const char *take_message(struct outbox *outbox)
+{
+    if (outbox_pending(outbox).size == 0)
+        return "";
+    struct inbox inbox = {.parser.limit = SIZE_MAX};
+    struct cursor pending = cursor_over(outbox_pending(outbox));
+    struct span bytes;
+    assert_int_equal(inbox_next(&inbox, &pending, &bytes), INBOX_MESSAGE);
+    const char *text = string_of(bytes);
+    assert_true(rpc_decode(bytes, &(struct rpc_message){0}, &(struct fault){0}));
+    outbox_consume(outbox, pending.at);
+    return text;
+}
+
+bool send_message(struct outbox *outbox, struct span body)
+{
+    buffer_put(outbox_begin(outbox), body);
+    return outbox_end(outbox);
+}
+
 struct span drain(struct outbox *outbox)
 {
     struct span pending = outbox_pending(outbox);
@@ -82,7 +113,7 @@ static struct {
     bool has_failed;
 } allocations;
 
-static bool allocation_fails(void)
+bool allocation_fails(void)
 {
     if (allocations.doomed == 0)
         return false;

@@ -8,7 +8,18 @@
 
 #include <cmocka.h>
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
+#define UNUSED __attribute__((unused))
+
+/* Defines a test, which main() then knows. */
+#define TEST(name)                                                 \
+    static void name(void **state);                                \
+    __attribute__((constructor)) static void register_##name(void) \
+    {                                                              \
+        test_register(#name, name);                                \
+    }                                                              \
+    static void name(void **state UNUSED)
+
+void test_register(const char *name, CMUnitTestFunction function);
 
 /* Formats, and turns each ' into ". The text lasts for 16 more calls. */
 PRINTF_LIKE(1, 2) struct span json(const char *format, ...);
@@ -23,6 +34,14 @@ const char *string_of(struct span bytes);
 #define assert_contains(text, part) \
     assert_string_equal(strstr(text, string_of(part)) ? string_of(part) : (text), string_of(part))
 
+/* The text has the part, which is formatted as by json(). The text is evaluated once. */
+#define expect(text, ...)                          \
+    do {                                           \
+        const char *whole = text;                  \
+        assert_contains(whole, json(__VA_ARGS__)); \
+    } while (0)
+#define expect_none(text) assert_string_equal(text, "")
+
 /* What happened, in order, to be compared as one string. */
 struct transcript {
     char text[1 << 14];
@@ -30,6 +49,9 @@ struct transcript {
 };
 
 PRINTF_LIKE(2, 3) void transcribe(struct transcript *transcript, const char *format, ...);
+
+/* Empties the transcript. The text lasts as that of string_of() does. */
+const char *take_text(struct transcript *transcript);
 
 /*
  * The ways to cut an input: in two at each boundary, and last into single bytes. Every chunk is
@@ -49,8 +71,13 @@ static inline size_t chunks_count_ways(struct span input)
 
 bool chunks_next(struct chunks *chunks, struct cursor *chunk);
 
+bool send_message(struct outbox *outbox, struct span body);
+
 /* Empties the outbox. The text lasts as that of string_of() does. */
 struct span drain(struct outbox *outbox);
+
+/* The text of the next frame, which must pass the broker's own decoder. Empty if there is none. */
+const char *take_message(struct outbox *outbox);
 
 /* After `spared` more allocations, `count` fail. */
 void allocations_fail(size_t spared, size_t count);
@@ -58,14 +85,5 @@ void allocations_fail(size_t spared, size_t count);
 /* Lets them succeed again. True if any had failed. */
 bool allocations_restore(void);
 
-/* One for each file. Each returns the number of its tests that failed. */
-int test_frame(void);
-int test_json(void);
-int test_text(void);
-int test_rpc(void);
-int test_http(void);
-int test_websocket(void);
-int test_cap(void);
-int test_requests(void);
-int test_calls(void);
-int test_endings(void);
+/* For a fake that stands in for code that allocates. */
+bool allocation_fails(void);

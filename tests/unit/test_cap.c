@@ -72,12 +72,3 @@ TEST(finishing_twice_changes_nothing)
         assert_int_equal(cap.dropped, 800 + CAP_MARK_ROOM);
     }
 }
-
-int test_cap(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(head_and_tail_are_kept_at_every_limit_and_every_cut),
-        cmocka_unit_test(finishing_twice_changes_nothing),
-    };
-    return cmocka_run_group_tests_name("cap", tests, NULL, NULL);
-}

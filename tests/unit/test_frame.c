@@ -121,11 +121,11 @@ TEST(the_outbox_keeps_order_however_little_is_taken)
     const char *expected = "Content-Length: 3\r\n\r\nabcraw";
     for (size_t taken = 0; taken <= strlen(expected) - 3; taken++) {
         struct outbox outbox = {0};
-        assert_true(outbox_send(&outbox, (struct span[]){SPAN("a"), SPAN_EMPTY, SPAN("bc")}, 3));
+        assert_true(send_message(&outbox, SPAN("abc")));
         outbox_consume(&outbox, taken);
         assert_true(outbox_send_raw(&outbox, SPAN("raw")));
         assert_string_equal(string_of(drain(&outbox)), expected + taken);
-        outbox_free(&outbox);
+        buffer_free(&outbox.queue);
     }
 }
 
@@ -133,15 +133,22 @@ TEST(the_outbox_queues_all_or_nothing_and_keeps_its_reserve)
 {
     struct outbox outbox = {0};
     struct span small = SPAN("a"), large = span_of_string(repeat('x', 2000));
-    assert_true(outbox_send(&outbox, &small, 1));
+    assert_true(send_message(&outbox, small));
     allocations_fail(0, SIZE_MAX);
-    assert_false(outbox_send(&outbox, &large, 1));
-    assert_false(outbox_send(&outbox, &small, 1));
+    assert_false(send_message(&outbox, large));
+    size_t count = 1;
+    while (send_message(&outbox, small))
+        count++;
+    assert_true(outbox.queue.capacity - outbox.queue.size >= OUTBOX_RESERVE);
     outbox.use_reserve = true;
-    assert_true(outbox_send(&outbox, &small, 1));
+    assert_true(send_message(&outbox, small));
     allocations_restore();
-    assert_span(drain(&outbox), SPAN("Content-Length: 1\r\n\r\naContent-Length: 1\r\n\r\na"));
-    outbox_free(&outbox);
+    for (size_t i = 0; i <= count; i++) {
+        assert_memory_equal(outbox_pending(&outbox).bytes, "Content-Length: 1\r\n\r\na", 22);
+        outbox_consume(&outbox, 22);
+    }
+    assert_int_equal(outbox_pending(&outbox).size, 0);
+    buffer_free(&outbox.queue);
 }
 
 TEST(a_drained_outbox_gives_its_memory_back)
@@ -152,22 +159,5 @@ TEST(a_drained_outbox_gives_its_memory_back)
     assert_int_equal(drain(&outbox).size, 100000);
     outbox_trim(&outbox);
     assert_in_range(outbox.queue.capacity, OUTBOX_RESERVE, 16384);
-    outbox_free(&outbox);
-}
-
-int test_frame(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(frames_come_whole_and_in_order),
-        cmocka_unit_test(headers_may_vary),
-        cmocka_unit_test(an_oversized_body_is_skipped_and_the_stream_goes_on),
-        cmocka_unit_test(skipping_needs_no_memory),
-        cmocka_unit_test(a_bad_header_is_named_and_final),
-        cmocka_unit_test(headers_are_bounded),
-        cmocka_unit_test(a_message_without_memory_is_lost_alone),
-        cmocka_unit_test(the_outbox_keeps_order_however_little_is_taken),
-        cmocka_unit_test(the_outbox_queues_all_or_nothing_and_keeps_its_reserve),
-        cmocka_unit_test(a_drained_outbox_gives_its_memory_back),
-    };
-    return cmocka_run_group_tests_name("frame", tests, NULL, NULL);
+    buffer_free(&outbox.queue);
 }

@@ -39,10 +39,10 @@ TEST(an_upgrade_is_accepted_and_leaves_what_follows)
     struct cursor input = cursor_over(SPAN(UPGRADE "\r\nrest"));
     assert_int_equal(http_read(&request, &input, &(struct http_token){0}), HTTP_UPGRADE);
     assert_int_equal(cursor_left(&input), 4);
-    assert_true(http_answer(&outbox, HTTP_UPGRADE, request.key));
+    assert_true(http_answer(&outbox, HTTP_UPGRADE, &request));
     const char *answer = string_of(drain(&outbox));
     assert_contains(answer, SPAN("Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n"));
-    outbox_free(&outbox);
+    buffer_free(&outbox.queue);
 }
 
 TEST(only_the_whole_token_opens)
@@ -104,25 +104,11 @@ TEST(every_other_answer_states_its_true_length)
 {
     struct outbox outbox = {0};
     for (enum http_verdict verdict = HTTP_HEALTHY; verdict <= HTTP_FULL; verdict++) {
-        assert_true(http_answer(&outbox, verdict, SPAN_EMPTY));
+        assert_true(http_answer(&outbox, verdict, &(struct http_request){0}));
         const char *answer = string_of(drain(&outbox));
         size_t size = strlen(strstr(answer, "\r\n\r\n") + 4);
         assert_contains(answer, json("HTTP/1.1 %s\r\n", http_status(verdict)));
         assert_contains(answer, json("Content-Length: %zu\r\n", size));
     }
-    outbox_free(&outbox);
-}
-
-int test_http(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_upgrade_is_accepted_and_leaves_what_follows),
-        cmocka_unit_test(only_the_whole_token_opens),
-        cmocka_unit_test(any_origin_is_refused),
-        cmocka_unit_test(health_needs_no_token_and_never_upgrades),
-        cmocka_unit_test(other_requests_are_refused),
-        cmocka_unit_test(the_head_is_bounded),
-        cmocka_unit_test(every_other_answer_states_its_true_length),
-    };
-    return cmocka_run_group_tests_name("http", tests, NULL, NULL);
+    buffer_free(&outbox.queue);
 }

@@ -121,13 +121,13 @@ TEST(a_walk_yields_the_original_bytes)
 static const char *judge(const char *document)
 {
     static const struct field fields[] = {{"a", FIELD_STRING}, {"b", FIELD_OPTIONAL | FIELD_ARRAY}};
-    static char text[128];
+    static struct fault fault;
     struct span values[COUNT_OF(fields)];
     struct fields_verdict verdict = fields_pick(json("%s", document), fields, 2, values);
     if (verdict.fault == FIELDS_OK)
         return string_of(json("%s|%s", string_of(values[0]), string_of(values[1])));
-    fields_explain(verdict, "it", text, sizeof text);
-    return text;
+    fields_explain(verdict, "it", &fault);
+    return fault.message;
 }
 
 TEST(members_are_picked_by_their_exact_text)
@@ -174,19 +174,4 @@ TEST(json_test_suite_is_judged_rightly)
     }
     print_message("%zu files judged\n", found.gl_pathc);
     globfree(&found);
-}
-
-int test_json(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_grammar_is_accepted),
-        cmocka_unit_test(everything_else_is_refused),
-        cmocka_unit_test(a_document_cut_anywhere_is_refused),
-        cmocka_unit_test(nesting_is_bounded),
-        cmocka_unit_test(a_walk_yields_the_original_bytes),
-        cmocka_unit_test(members_are_picked_by_their_exact_text),
-        cmocka_unit_test(the_gravest_fault_is_explained_in_ascii),
-        cmocka_unit_test(json_test_suite_is_judged_rightly),
-    };
-    return cmocka_run_group_tests_name("json", tests, NULL, NULL);
 }

@@ -1,16 +1,17 @@
 /* What the orchestrator may ask, and what it is told of a run that goes well. */
-#include "fake_host.h"
+#include "rig.h"
 
 #define PAYLOAD "[1.0, -0,1E400,123456789012345678901234567890,'\\u0000\\ud800\\/é',{'a':1,'a':2}]"
 
 TEST(the_program_waits_for_a_ready_executor_and_crosses_unchanged)
 {
-    struct fake *fake = *state;
-    from_peer(fake,
+    struct rig *rig = rig_reset();
+    from_peer(rig,
               json("{'id':1,'method':'execute','params':{'code':'', 'inputs':{'a':" PAYLOAD "}}}"));
-    assert_null(connection_to_executor(&fake->connection));
-    connection_on_ready(&fake->connection);
-    assert_span(span_of_string(to_executor(fake)),
+    assert_int_equal(rig->job.connection.run->phase, RUN_STARTING);
+    assert_int_equal(rig->executor.state, EXECUTOR_WANTED);
+    rig_ready(rig);
+    assert_span(span_of_string(to_executor(rig)),
                 json("{'jsonrpc':'2.0','id':1,'method':'execute','params':{'code':'', "
                      "'inputs':{'a':" PAYLOAD "}},'max_frame_bytes':1048320}"));
 }
@@ -24,39 +25,40 @@ TEST(a_whole_run_is_the_same_at_every_chunk_boundary)
         ",'files':{'f':''}}}",
         "{'id':1,'result':{'status':'completed'}}",
     };
-    struct fake *fake = *state;
+    struct rig *rig = rig_reset();
     struct transcript stream = {0};
     for (size_t i = 0; i < COUNT_OF(messages); i++)
         transcribe(&stream, "%s", string_of(frame_of(json("%s", messages[i]))));
 
     for (size_t way = 0; way < chunks_count_ways(span_of_string(stream.text)); way++) {
-        fake_reset(fake);
-        fake_start(fake, ",'stream':true");
-        fake->now_ms += 7, fake->cpu_ms = 5, fake->rss_kb = 9;
+        rig_reset();
+        rig_start(rig, ",'stream':true");
+        rig_wait(rig, 7);
+        rig->reading.cpu_ms = 5, rig->reading.max_rss_kb = 9;
         struct chunks chunks = {.input = span_of_string(stream.text), .way = way};
         for (struct cursor chunk; chunks_next(&chunks, &chunk);)
-            connection_on_bytes(&fake->connection, cursor_take(&chunk, SIZE_MAX));
-        expect(to_peer(fake),
+            bytes_from_executor(rig, cursor_take(&chunk, SIZE_MAX));
+        expect(to_peer(rig),
                "'method':'output','params':{'id':'r','stream':'stdout','text':'é\\n'}}");
-        expect(to_peer(fake),
+        expect(to_peer(rig),
                "'id':1,'method':'call_tool','params':{'tool':'t','args':{'a':" PAYLOAD "}}}");
-        expect(to_peer(fake), "'stream':'stderr','text':'x'");
-        expect(to_peer(fake),
+        expect(to_peer(rig), "'stream':'stderr','text':'x'");
+        expect(to_peer(rig),
                "{'jsonrpc':'2.0','id':'r','result':{'status':'completed','stdout':'é\\n',"
                "'stderr':'x','dropped':{'stdout':0,'stderr':0},'usage':{'wall_ms':7,'cpu_ms':5,"
                "'max_rss_kb':9,'tool_calls':1},'value':" PAYLOAD ",'files':{'f':''}}}");
-        expect_none(to_peer(fake));
-        assert_string_equal(fake->actions.text, "acquire release unanswered end(0) ");
+        expect_none(to_peer(rig));
+        expect_actions(rig, "release unanswered end(0) ");
     }
 }
 
 TEST(a_program_error_is_a_result)
 {
-    struct fake *fake = *state;
-    fake_start(fake, "");
-    from_executor(fake, json("{'id':1,'result':{'status':'error',"
-                             "'error':{'traceback':'c','message':'b','type':'a'}}}"));
-    const char *response = to_peer(fake);
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    from_executor(rig, json("{'id':1,'result':{'status':'error',"
+                            "'error':{'traceback':'c','message':'b','type':'a'}}}"));
+    const char *response = to_peer(rig);
     expect(response, "'result':{'status':'error',");
     expect(response, ",'error':{'type':'a','message':'b','traceback':'c'}}}");
 }
@@ -76,22 +78,21 @@ TEST(bad_params_are_named_and_start_nothing)
         {"{'code':'','limits':{'timeout_ms':0}}", "limits: timeout_ms must be a whole number"},
         {"{'code':'','limits':{'memory_mb':1.5}}", "limits: memory_mb must be a whole number"},
     };
-    struct fake *fake = *state;
+    struct rig *rig = rig_reset();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        from_peer(fake, json("{'id':1,'method':'execute','params':%s}", cases[i][0]));
-        expect(to_peer(fake), "'id':1,'error':{'code':-32602,'message':'%s", cases[i][1]);
+        from_peer(rig, json("{'id':1,'method':'execute','params':%s}", cases[i][0]));
+        expect(to_peer(rig), "'id':1,'error':{'code':-32602,'message':'%s", cases[i][1]);
     }
-    assert_string_equal(fake->actions.text, "");
+    expect_actions(rig, "");
 }
 
 TEST(limits_only_lower_and_output_follows_the_message_size)
 {
-    struct limits limits = limits_standard();
-    struct fault fault;
-    assert_true(limits_lower(
-        &limits,
-        json("{'timeout_ms':1e30,'memory_mb':64,'max_threads':null,'max_message_bytes':4096}"),
-        &fault));
+    struct rig *rig = rig_reset();
+    rig_start(
+        rig,
+        ",'limits':{'timeout_ms':1e30,'memory_mb':64,'max_threads':null,'max_message_bytes':4096}");
+    struct limits limits = rig->job.connection.run->limits;
     assert_int_equal(limits.of[LIMIT_TIMEOUT_MS], 30000);
     assert_int_equal(limits.of[LIMIT_MEMORY_MB], 64);
     assert_int_equal(limits.of[LIMIT_THREADS], 32);
@@ -102,7 +103,7 @@ TEST(nothing_else_that_the_orchestrator_sends_disturbs_a_run)
 {
     static const char *const cases[][2] = {
         {"{'id':2,'method':'execute','params':{'code':''}}", "'id':2,'error':{'code':-32003,"},
-        {"{'id':3,'method':'describe'}", "'max_threads':32},'host':true}}"},
+        {"{'id':3,'method':'describe'}", "'life_ms':14400000},'pool':true}}"},
         {"{'id':4,'method':'cancel','params':{'id':'r'}}", "'id':4,'error':{'code':-32601,"},
         {"{", "'id':null,'error':{'code':-32700,"},
         {"{'id':'r'}", "'id':null,'error':{'code':-32600,"},
@@ -111,29 +112,29 @@ TEST(nothing_else_that_the_orchestrator_sends_disturbs_a_run)
         {"{'method':'execute','params':{'code':''}}", ""},
         {"{'id':1,'result':1}", ""},
     };
-    struct fake *fake = *state;
-    fake_start(fake, "");
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        from_peer(fake, json("%s", cases[i][0]));
+        from_peer(rig, json("%s", cases[i][0]));
         if (*cases[i][1])
-            expect(to_peer(fake), "%s", cases[i][1]);
-        expect_none(to_peer(fake));
-        expect_none(to_executor(fake));
+            expect(to_peer(rig), "%s", cases[i][1]);
+        expect_none(to_peer(rig));
+        expect_none(to_executor(rig));
     }
-    assert_string_equal(fake->actions.text, "acquire ");
+    expect_actions(rig, "");
 }
 
 TEST(the_head_streams_at_once_and_the_tail_at_the_end)
 {
-    struct fake *fake = *state;
-    fake_start(fake, ",'stream':true,'limits':{'max_output_bytes':132}");
-    fake_print(fake, repeat('a', 1000));
-    expect(to_peer(fake), "'text':'%s'", repeat('a', 66));
-    fake_print(fake, "yz");
-    expect_none(to_peer(fake));
-    fake_complete(fake);
-    expect(to_peer(fake), "'text':'\\n[... 934 bytes dropped ...]\\nyz'");
-    expect(to_peer(fake),
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'stream':true,'limits':{'max_output_bytes':132}");
+    rig_print(rig, repeat('a', 1000));
+    expect(to_peer(rig), "'text':'%s'", repeat('a', 66));
+    rig_print(rig, "yz");
+    expect_none(to_peer(rig));
+    rig_complete(rig);
+    expect(to_peer(rig), "'text':'\\n[... 934 bytes dropped ...]\\nyz'");
+    expect(to_peer(rig),
            "'stdout':'%s\\n[... 934 bytes dropped ...]\\nyz','stderr':'',"
            "'dropped':{'stdout':934,'stderr':0}",
            repeat('a', 66));
@@ -142,20 +143,20 @@ TEST(the_head_streams_at_once_and_the_tail_at_the_end)
 /* The longest id, both streams full, and a value of each size that an executor may send. */
 TEST(no_response_outgrows_the_message_limit)
 {
-    struct fake *fake = *state;
+    struct rig *rig = rig_reset();
     size_t too_large = 0, sizes = 1700;
     for (size_t size = 0; size < sizes; size++) {
-        fake_reset(fake);
-        fake->limits.of[LIMIT_MESSAGE_BYTES] = 2048;
-        from_peer(fake,
+        rig_reset();
+        rig->settings->limits.of[LIMIT_MESSAGE_BYTES] = 2048;
+        from_peer(rig,
                   json("{'id':'%s','method':'execute','params':{'code':''}}", repeat('i', 128)));
-        connection_on_ready(&fake->connection);
-        fake_print(fake, repeat('o', 512));
-        from_executor(fake, json("{'method':'output','params':{'stream':'stderr','text':'%s'}}",
-                                 repeat('e', 512)));
+        rig_ready(rig);
+        rig_print(rig, repeat('o', 512));
+        from_executor(rig, json("{'method':'output','params':{'stream':'stderr','text':'%s'}}",
+                                repeat('e', 512)));
         from_executor(
-            fake, json("{'id':1,'result':{'status':'completed','value':'%s'}}", repeat('v', size)));
-        const char *response = to_peer(fake);
+            rig, json("{'id':1,'result':{'status':'completed','value':'%s'}}", repeat('v', size)));
+        const char *response = to_peer(rig);
         assert_in_range(strlen(response), 1, 2048);
         expect(response, "'stdout':'%s'", repeat('o', 512));
         too_large += strstr(response, "ResultTooLarge") != NULL;
@@ -165,33 +166,17 @@ TEST(no_response_outgrows_the_message_limit)
 
 TEST(an_orchestrator_that_does_not_read_stalls_the_executor_and_then_itself)
 {
-    struct fake *fake = *state;
-    struct connection *connection = &fake->connection;
+    struct rig *rig = rig_reset();
+    struct connection *connection = &rig->job.connection;
     size_t stalled_at = 0;
     for (int i = 0; i < 100000 && connection_wants_peer_input(connection); i++) {
         if (connection_wants_executor_input(connection))
             stalled_at = outbox_pending(&connection->to_peer).size;
-        from_peer(fake, json("{'id':1,'method':'describe'}"));
+        from_peer(rig, json("{'id':1,'method':'describe'}"));
     }
     assert_in_range(stalled_at, (1 << 18) - 512, 1 << 18);
     assert_in_range(outbox_pending(&connection->to_peer).size, 5 << 20, (5 << 20) + 512);
     outbox_consume(&connection->to_peer, outbox_pending(&connection->to_peer).size);
     assert_true(connection_wants_peer_input(connection));
     assert_true(connection_wants_executor_input(connection));
-}
-
-int test_requests(void)
-{
-    const struct CMUnitTest tests[] = {
-        fake_test(the_program_waits_for_a_ready_executor_and_crosses_unchanged),
-        fake_test(a_whole_run_is_the_same_at_every_chunk_boundary),
-        fake_test(a_program_error_is_a_result),
-        fake_test(bad_params_are_named_and_start_nothing),
-        cmocka_unit_test(limits_only_lower_and_output_follows_the_message_size),
-        fake_test(nothing_else_that_the_orchestrator_sends_disturbs_a_run),
-        fake_test(the_head_streams_at_once_and_the_tail_at_the_end),
-        fake_test(no_response_outgrows_the_message_limit),
-        fake_test(an_orchestrator_that_does_not_read_stalls_the_executor_and_then_itself),
-    };
-    return cmocka_run_group_tests_name("requests", tests, NULL, NULL);
 }

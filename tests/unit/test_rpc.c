@@ -83,41 +83,33 @@ static struct span take_body(struct outbox *outbox)
     return span_of_string(strchr(string_of(drain(outbox)), '{'));
 }
 
+static bool send_request(struct outbox *outbox, struct span id, const char *method,
+                         struct span params)
+{
+    buffer_put(rpc_begin_request(outbox, id, method), params);
+    return rpc_end(outbox);
+}
+
 TEST(envelopes_are_written)
 {
     struct outbox outbox = {0};
     struct fault fault;
-    assert_true(rpc_send_request(&outbox, SPAN("1"), "m", SPAN("[1.0]")));
+    assert_true(send_request(&outbox, SPAN("1"), "m", SPAN("[1.0]")));
     assert_span(take_body(&outbox), json("{'jsonrpc':'2.0','id':1,'method':'m','params':[1.0]}"));
-    assert_true(rpc_send_request(&outbox, SPAN_EMPTY, "m", SPAN("{}")));
+    assert_true(send_request(&outbox, SPAN_EMPTY, "m", SPAN("{}")));
     assert_span(take_body(&outbox), json("{'jsonrpc':'2.0','method':'m','params':{}}"));
-    assert_false(rpc_fail(&fault, RPC_BUSY, "a \"%s\"", "b"));
-    assert_true(rpc_send_error(&outbox, SPAN("1"), &fault, json("'c':2")));
+    assert_false(fault_set(&fault, RPC_BUSY, "a \"%s\"", "b"));
+    assert_true(rpc_send_error(&outbox, SPAN("1"), fault.code, fault.message));
     assert_span(take_body(&outbox), json("{'jsonrpc':'2.0','id':1,'error':"
-                                         "{'code':-32003,'message':'a \\'b\\'','data':{'c':2}}}"));
-    outbox_free(&outbox);
+                                         "{'code':-32003,'message':'a \\'b\\''}}"));
+    buffer_free(&outbox.queue);
 }
 
 TEST(the_longest_envelope_fits_its_room)
 {
     struct outbox outbox = {0};
-    assert_true(rpc_send_request(&outbox, json("'%s'", repeat('x', RPC_MAX_ID_SIZE)), "call_tool",
-                                 SPAN_EMPTY));
+    assert_true(
+        send_request(&outbox, json("'%s'", repeat('x', RPC_MAX_ID_SIZE)), "call_tool", SPAN_EMPTY));
     assert_in_range(take_body(&outbox).size, 1, RPC_ENVELOPE_ROOM);
-    outbox_free(&outbox);
-}
-
-int test_rpc(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_four_kinds_are_told_apart),
-        cmocka_unit_test(a_bad_request_keeps_its_id),
-        cmocka_unit_test(a_doubtful_id_is_never_echoed),
-        cmocka_unit_test(a_message_cut_anywhere_is_a_parse_error),
-        cmocka_unit_test(ids_are_bounded),
-        cmocka_unit_test(string_ids_compare_as_text_and_numbers_as_spelled),
-        cmocka_unit_test(envelopes_are_written),
-        cmocka_unit_test(the_longest_envelope_fits_its_room),
-    };
-    return cmocka_run_group_tests_name("rpc", tests, NULL, NULL);
+    buffer_free(&outbox.queue);
 }

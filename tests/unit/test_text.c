@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "wire/base64.h"
-#include "wire/control.h"
+#include "wire/fields.h"
 #include "wire/text.h"
 
 static struct span apply(void (*put)(struct buffer *, struct span), struct span input)
@@ -106,24 +106,19 @@ TEST(counts_are_whole_and_saturate)
     static const struct {
         const char *text;
         uint64_t count;
-    } good[] = {{"0", 0}, {"5.0", 5}, {"5e3", 5000}, {"1e999", CONTROL_MAX_COUNT}};
+    } good[] = {{"0", 0}, {"5.0", 5}, {"5e3", 5000}, {"1e999", FIELDS_MAX_COUNT}};
     static const char *const bad[] = {"-1", "0.5", "\"5\"", "true", "-1e999"};
     uint64_t count;
+    struct fault fault;
     for (size_t i = 0; i < COUNT_OF(good); i++) {
-        assert_int_equal(control_read_count(span_of_string(good[i].text), &count), CONTROL_OK);
+        assert_true(fields_read_count(span_of_string(good[i].text), "n", 0, &count, &fault));
         assert_int_equal(count, good[i].count);
     }
-    for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(control_read_count(span_of_string(bad[i]), &count), CONTROL_NOT_A_COUNT);
-}
-
-TEST(the_largest_count_prints_exactly)
-{
-    struct control_member members[] = {{"n", NULL, CONTROL_MAX_COUNT}, {"s", "\"\n", 0}};
-    struct buffer buffer = {0};
-    control_put_object(&buffer, members, COUNT_OF(members));
-    assert_span(buffer_span(&buffer), json("{'n':999999999999999,'s':'\\'\\n'}"));
-    buffer_free(&buffer);
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_false(fields_read_count(span_of_string(bad[i]), "n", 0, &count, &fault));
+        assert_int_equal(fault.code, RPC_INVALID_PARAMS);
+        assert_string_equal(fault.message, "n must be a whole number, at least 0");
+    }
 }
 
 TEST(a_failed_buffer_stays_failed)
@@ -136,22 +131,4 @@ TEST(a_failed_buffer_stays_failed)
     buffer_put(&buffer, SPAN("b"));
     assert_true(buffer.failed);
     assert_int_equal(buffer.size, 0);
-}
-
-int test_text(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_code_point_survives_utf8_but_the_surrogates),
-        cmocka_unit_test(strings_decode),
-        cmocka_unit_test(decoding_respects_the_capacity),
-        cmocka_unit_test(a_word_matches_only_a_string_that_spells_it),
-        cmocka_unit_test(every_ascii_byte_escapes_at_its_stated_cost_and_comes_back),
-        cmocka_unit_test(anything_can_be_made_printable_ascii),
-        cmocka_unit_test(base64_goes_both_ways),
-        cmocka_unit_test(bad_base64_is_refused),
-        cmocka_unit_test(counts_are_whole_and_saturate),
-        cmocka_unit_test(the_largest_count_prints_exactly),
-        cmocka_unit_test(a_failed_buffer_stays_failed),
-    };
-    return cmocka_run_group_tests_name("text", tests, NULL, NULL);
 }

@@ -9,31 +9,24 @@ enum {
     LIMIT = 4
 };
 
-static void deliver(void *transcript, struct span message)
-{
-    transcribe(transcript, "<%s>", string_of(message));
-}
-
 /* The messages that are delivered, then in hexadecimal all that is sent. */
 static void check_way(struct span stream, size_t way, const char *expected)
 {
     struct transcript seen = {0};
     struct outbox outbox = {0};
-    struct websocket websocket = {
-        .limit = LIMIT, .outbox = &outbox, .deliver = deliver, .receiver = &seen};
-    assert_true(websocket_open(&websocket));
+    struct websocket websocket = {.limit = LIMIT};
     struct chunks chunks = {.input = stream, .way = way};
     for (struct cursor chunk; chunks_next(&chunks, &chunk);) {
-        enum websocket_close code =
-            outbox.sealed ? WEBSOCKET_OPEN : websocket_read(&websocket, &chunk);
-        if (code != WEBSOCKET_OPEN)
-            websocket_close(&websocket, code);
+        for (struct span message; websocket_next(&websocket, &chunk, &outbox, &message);)
+            transcribe(&seen, "<%s>", string_of(message));
+        if (websocket.close != WEBSOCKET_OPEN)
+            websocket_close(&websocket, &outbox, WEBSOCKET_GOING_AWAY);
     }
     struct span sent = drain(&outbox);
     for (size_t i = 0; i < sent.size; i++)
         transcribe(&seen, "%02x", sent.bytes[i]);
-    websocket_free(&websocket);
-    outbox_free(&outbox);
+    buffer_free(&websocket.message);
+    buffer_free(&outbox.queue);
     assert_string_equal(seen.text, expected);
 }
 
@@ -115,24 +108,10 @@ TEST(lengths_take_their_shortest_form)
     struct outbox outbox = {.framing = OUTBOX_WEBSOCKET};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct span body = span_of_string(repeat('x', cases[i].size));
-        assert_true(outbox_send(&outbox, &body, 1));
+        assert_true(send_message(&outbox, body));
         struct span sent = drain(&outbox);
         assert_int_equal(sent.size, cases[i].header.size + body.size);
         assert_memory_equal(sent.bytes, cases[i].header.bytes, cases[i].header.size);
     }
-    outbox_free(&outbox);
-}
-
-int test_websocket(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(messages_are_unmasked_and_joined),
-        cmocka_unit_test(a_ping_inside_a_message_is_answered_and_is_no_part_of_it),
-        cmocka_unit_test(the_limit_is_on_the_whole_message),
-        cmocka_unit_test(each_fault_has_its_close_code),
-        cmocka_unit_test(a_close_is_echoed_and_ends_delivery),
-        cmocka_unit_test(a_message_without_memory_closes_with_1011),
-        cmocka_unit_test(lengths_take_their_shortest_form),
-    };
-    return cmocka_run_group_tests_name("websocket", tests, NULL, NULL);
+    buffer_free(&outbox.queue);
 }
