@@ -62,7 +62,7 @@ build() {
     local folder=$1 log
     shift
     need_apt gcc libc6-dev meson ninja-build pkg-config python3-dev tzdata \
-        libseccomp-dev libcjson-dev libwslay-dev libmd-dev
+        libseccomp-dev libcjson-dev libmd-dev
     [ -e "$folder/build.ninja" ] || log=$(meson setup "$folder" "$@" 2>&1) || die "$log"
     log=$(ninja -C "$folder" 2>&1) || die "$log"
 }
