@@ -27,6 +27,7 @@ class Sandbox:
     approve: called with a tool's name and checked arguments; only True lets the call go ahead.
     limits: for every run.
     url, token: a remote broker. Without them the sandbox starts its own, with:
+    python: the interpreter that runs programs. They may import its packages.
     packages: site-packages folders that programs may import from.
     preload: modules to import once, ahead of all runs.
     broker_args: further flags for `glovebox serve`.
@@ -41,6 +42,7 @@ class Sandbox:
         limits: Limits | None = None,
         url: str | None = None,
         token: str | None = None,
+        python: StrPath | None = None,
         packages: Iterable[StrPath] = (),
         preload: Iterable[str] = (),
         broker_args: Iterable[StrPath] = (),
@@ -52,6 +54,7 @@ class Sandbox:
             limits=limits,
             url=url,
             token=token,
+            python=python,
             packages=packages,
             preload=preload,
             broker_args=broker_args,

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from . import wire
-from .errors import BrokerError, InvalidRequest, ProgramTooLarge, SandboxUnavailable
+from .errors import BrokerError, InvalidRequest, ProgramTooLarge
 from .options import OnOutput
 from .result import Result
 from .toolbox import Toolbox
@@ -59,10 +59,7 @@ class Connection:
                 call.cancel()
         if "result" in response:
             return wire.decode_result(response["result"])
-        error = wire.decode_error(response["error"])
-        if isinstance(error, SandboxUnavailable) and (advice := self.transport.advice()):
-            raise SandboxUnavailable(f"{error.message}: {advice}")
-        raise error
+        raise wire.decode_error(response["error"])
 
     async def cancel(self) -> None:
         if not self.idle:

@@ -55,6 +55,3 @@ class WebSocketTransport:
 
     async def close(self) -> None:
         await self._connection.close()
-
-    def advice(self) -> str:
-        return ""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import copy
+import os
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, Self
@@ -28,6 +29,7 @@ class AsyncSandbox:
     approve: called with a tool's name and checked arguments; only True lets the call go ahead.
     limits: for every run.
     url, token: a remote broker. Without them the sandbox starts its own, with:
+    python: the interpreter that runs programs. They may import its packages.
     packages: site-packages folders that programs may import from.
     preload: modules to import once, ahead of all runs.
     broker_args: further flags for `glovebox serve`.
@@ -42,6 +44,7 @@ class AsyncSandbox:
         limits: Limits | None = None,
         url: str | None = None,
         token: str | None = None,
+        python: StrPath | None = None,
         packages: Iterable[StrPath] = (),
         preload: Iterable[str] = (),
         broker_args: Iterable[StrPath] = (),
@@ -53,6 +56,7 @@ class AsyncSandbox:
         self._token = None if token is None else token.strip()
         self._broker = broker
         self._flags = [
+            *(() if python is None else ("--python", os.fspath(python))),
             *(word for path in words("packages", packages) for word in ("--packages", path)),
             *(word for name in words("preload", preload) for word in ("--preload", name)),
             *words("broker_args", broker_args),
@@ -133,7 +137,9 @@ class AsyncSandbox:
         elif not self._url.startswith(("ws://", "wss://")):
             raise ValueError("url must start with ws:// or wss://")
         elif self._flags or self._broker:
-            raise ValueError("with url, packages, preload, broker_args and broker have no effect")
+            raise ValueError(
+                "with url, python, packages, preload, broker_args and broker have no effect"
+            )
         elif self._token is not None and not re.fullmatch(r"[ -~]+", self._token):
             raise ValueError("token must be one line of printable ASCII")
 

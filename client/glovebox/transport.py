@@ -14,12 +14,13 @@ import subprocess
 from pathlib import Path
 from typing import IO, Protocol, Self
 
-from .errors import BrokerError
+from .errors import BrokerError, SandboxError, SandboxUnavailable
 from .locate import missing_library_advice
 
 MAX_FRAME_BYTES = 1 << 30
 STDERR_TAIL_BYTES = 2048
 EXIT_SECONDS = 5
+EXIT_UNAVAILABLE = 4  # the status of a broker that found, as it started, that it can't confine
 
 log = logging.getLogger("glovebox")
 
@@ -34,9 +35,6 @@ class Transport(Protocol):
     async def receive(self) -> bytes: ...
 
     async def close(self) -> None: ...
-
-    def advice(self) -> str:
-        """What would repair the broker's installation, where that is known."""
 
 
 class StdioTransport:
@@ -90,7 +88,7 @@ class StdioTransport:
             body = await self._reader.readexactly(self._body_length)
         except (EOFError, OSError, asyncio.LimitOverrunError):
             await self._wait_for_exit()
-            raise BrokerError(self._obituary()) from None
+            raise self._obituary() from None
         self._body_length = None
         return body
 
@@ -103,9 +101,6 @@ class StdioTransport:
             if not self._stderr.closed:
                 self._loop.remove_reader(self._stderr)
                 self._stderr.close()
-
-    def advice(self) -> str:
-        return missing_library_advice(self._broker)
 
     async def _wait_for_exit(self) -> None:
         try:
@@ -125,13 +120,16 @@ class StdioTransport:
             else:
                 self._loop.remove_reader(self._stderr)
 
-    def _obituary(self) -> str:
+    def _obituary(self) -> SandboxError:
         if not self._stderr.closed:
             self._read_stderr()
         status = self._process.returncode
         fate = f"exited with status {status}" if status >= 0 else f"died of signal {-status}"
-        cause = self.advice() or self._stderr_tail.decode(errors="replace").strip()
-        return f"the broker {fate}: {cause}" if cause else f"the broker {fate}"
+        said = self._stderr_tail.decode(errors="replace").strip()
+        if status == EXIT_UNAVAILABLE:
+            return SandboxUnavailable(said.removeprefix("glovebox: "))
+        cause = missing_library_advice(self._broker) or said
+        return BrokerError(f"the broker {fate}: {cause}" if cause else f"the broker {fate}")
 
 
 def _content_length(header: bytes) -> int:

@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         help="how long the host waits for the servers; slower ones join later; default 4",
     )
     add("--confirm-writes", action="store_true", help="--confirm every tool not marked read-only")
+    add("--python", metavar="PATH", help="runs the programs, which may import its packages")
     add("--url", help=f"a remote broker, whose token is in ${TOKEN_VARIABLE}")
     for flag, metavar, meaning in (
         ("--include", "GLOB", "offer only the tools that match"),
@@ -112,6 +113,7 @@ def _sandbox(options: argparse.Namespace, tools: list[Tool]) -> AsyncSandbox:
             limits=cast(Limits, {name: n for name, n in given.items() if n is not None}),
             url=options.url,
             token=os.environ.get(TOKEN_VARIABLE) if options.url else None,
+            python=options.python,
             packages=options.packages,
             preload=options.preload,
             broker_args=options.broker_arg,
