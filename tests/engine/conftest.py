@@ -13,9 +13,24 @@ from harness import Stdio
 class Box(Stdio):
     """Programs may be indented. Calls that a test doesn't answer get their arguments back."""
 
+    session_id = None  # While a session is open, programs run as its steps.
+
     def start(self, code, **params):
-        self.run_id = super().start(textwrap.dedent(code), **params)
+        method = "step" if self.session_id else "execute"
+        self.run_id = self.request(method, code=textwrap.dedent(code), **params)
         return self.run_id
+
+    @contextlib.contextmanager
+    def session(self):
+        session_id = self.session_id = self.request("open_session")
+        try:
+            assert self.receive().get("method") == "session_ready"
+            yield self
+        finally:
+            self.session_id = None
+            self.send({"method": "cancel", "params": {"id": session_id}})
+            while self.receive().get("id") != session_id:
+                pass
 
     def next_call(self):
         message = self.receive()
@@ -76,6 +91,17 @@ def start_box(brokers, request):
 @pytest.fixture
 def box(start_box):
     return start_box()
+
+
+@pytest.fixture
+def start_session(start_box):
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(start_box(*flags).session())
+
+
+@pytest.fixture
+def session(start_session):
+    return start_session()
 
 
 @pytest.fixture

@@ -155,4 +155,4 @@ def test_a_run_starts_clean(box):
         "import json, os\n[hasattr(json, 'left'), os.listdir(), [n for n in dir() if n[0] != '_']]"
     )
     names = ["ToolError", "call_tool", "call_tool_async", "json", "os"]
-    assert box.value(code) == [False, [], names]
+    assert box.value(code) == [False, ["out"], names]

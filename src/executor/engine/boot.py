@@ -34,4 +34,4 @@ class EngineImporter:
         exec(code, vars(module))
 
 
-sys.meta_path.insert(0, EngineImporter)  # type: ignore[arg-type]
+sys.meta_path.insert(0, EngineImporter)

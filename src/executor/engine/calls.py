@@ -1,6 +1,7 @@
 """Requests in flight: numbers them, keeps within the broker's window, and routes the answers."""
 
 import _thread
+from _collections import deque  # type: ignore[import-not-found]
 
 from .channel import Waiter, channel, frame, holding
 
@@ -11,30 +12,72 @@ if TYPE_CHECKING:
 
 MAX_UNANSWERED = 64
 _REQUEST = b'{"jsonrpc":"2.0","id":%d,"method":"%b","params":%b}'
+_STEP_ENDED = {"error": {"code": -32009, "message": "cancelled: the step has ended"}}
 
+
+class Step:
+    """What a request lets its calls do. A call can leave only during the step that began it."""
+
+    def __init__(self, params: "dict[str, Any]") -> None:
+        self.transfers: dict[str, Any] | None = params.get("transfers")
+
+
+_step: Step | None = Step({})  # None between the steps of a session.
+_resting = _thread.RLock()  # The main thread holds it between steps.
 _ids = iter(range(2, 1 << 53))
 _lock = _thread.RLock()
-_queued: "dict[int, tuple[bytes, Callable[[Any], None]]]" = {}
+_queued: "dict[int, tuple[Step, bytes, Callable[[Any], None]]]" = {}
+_order = deque()  # Of the queued ids. Finding a dict's first key takes longer with each removal.
 _unanswered: "dict[int, Callable[[Any], None]]" = {}
 
 
-def call(method: bytes, params: bytes) -> "Any":
+def begin_step(params: "dict[str, Any]") -> Step:
+    global _step
+    was_resting, _step = _step is None, Step(params)
+    if was_resting:
+        _resting.release()
+    return _step
+
+
+def end_step() -> None:
+    """From here on no request joins the outgoing frames."""
+    global _step
+    _resting.acquire()
+    with _lock:
+        _step = None
+
+
+def current_step() -> Step:
+    """Between two steps, wait for the second."""
+    while (step := _step) is None:
+        if _resting._is_owned():  # type: ignore[attr-defined]
+            raise RuntimeError("can't call a tool from a finaliser between two steps")
+        holding(_resting, bool, wait=True)
+    return step
+
+
+def call(step: Step, method: bytes, params: bytes) -> "Any":
     """Block until the answer comes, and return the whole message."""
-    waiter = Waiter()
-    call_id = start(method, params, waiter.deliver)
+    waiter, call_id = Waiter(), new_id()
     try:
+        start(call_id, step, method, params, waiter.deliver)
         channel.wait(waiter)
     finally:
         abandon(call_id)
     return waiter.message
 
 
-def start(method: bytes, params: bytes, on_answer: "Callable[[Any], None]") -> int:
+def new_id() -> int:
+    return next(_ids)
+
+
+def start(
+    call_id: int, step: Step, method: bytes, params: bytes, on_answer: "Callable[[Any], None]"
+) -> None:
     """Send or queue a call. `on_answer` runs on whichever thread reads the answer."""
-    call_id = next(_ids)
-    _queued[call_id] = frame(_REQUEST % (call_id, method, params)), on_answer
+    _queued[call_id] = step, frame(_REQUEST % (call_id, method, params)), on_answer
+    _order.append(call_id)
     _send_queued()
-    return call_id
 
 
 def abandon(call_id: int) -> None:
@@ -43,19 +86,36 @@ def abandon(call_id: int) -> None:
         holding(_lock, _queued.pop, call_id, None, wait=True)
 
 
+def release_callers() -> None:
+    """Fail every call now, as the end of the step would."""
+    for on_answer in [*_unanswered.values(), *(each[2] for each in [*_queued.values()])]:
+        on_answer(_STEP_ENDED)
+
+
 def _send_queued() -> None:
-    while _queued and holding(_lock, _admit_next, wait=True):
-        channel.flush()
+    while _order and holding(_lock, _admit_next, wait=True):
+        if channel.outgoing:
+            channel.flush()
 
 
 def _admit_next() -> bool:
-    call_id = next(iter(_queued), 0)
-    if len(_unanswered) >= MAX_UNANSWERED or call_id not in _queued:
+    is_full = len(_unanswered) >= MAX_UNANSWERED
+    # No function is called until the call has its place, so no signal handler can part the steps.
+    if not _order:
         return False
-    # No function is called here, so no signal handler can part these steps.
-    request, _unanswered[call_id] = _queued[call_id]
-    del _queued[call_id]
-    channel.outgoing += (request,)
+    call_id = _order[0]
+    if call_id not in _queued:
+        del _order[0]
+        return True
+    step, request, on_answer = _queued[call_id]
+    if is_full and step is _step:
+        return False
+    del _order[0], _queued[call_id]
+    if step is _step:
+        _unanswered[call_id] = on_answer
+        channel.outgoing += (request,)
+    else:
+        on_answer(_STEP_ENDED)
     return True
 
 
@@ -67,4 +127,4 @@ def _route(message: "Any") -> None:
     _send_queued()
 
 
-channel.on_message = _route
+channel.on_answer = _route

@@ -25,6 +25,7 @@ _NULL_FD = 1
 _READ_BYTES = 65536
 # Waiters look up this often, in case an exception from a signal handler cost them a wake-up.
 _PATIENCE_SECONDS = 0.25
+_PAUSE = b""  # Among the outgoing frames: those behind it wait for a session's next step.
 
 
 def frame(body: bytes) -> bytes:
@@ -69,7 +70,8 @@ class Waiter:
 class Channel:
     def __init__(self) -> None:
         self.max_frame_bytes = 1 << 20
-        self.on_message: Callable[[Any], None] = lambda message: None
+        self.on_answer: Callable[[Any], None] = lambda message: None
+        self._request = Waiter()  # For the broker's next request.
         self._fd: int | None = None  # Without one, frames are dropped.
         self.outgoing: list[bytes] = []
         self._written: list[int] = []  # The writes so far of the first outgoing frame.
@@ -85,23 +87,35 @@ class Channel:
         """Connect to the broker, and return its request."""
         self._fd = BROKER_FD
         posix.set_blocking(BROKER_FD, False)
-        waiter = Waiter()
-        handler, self.on_message = self.on_message, waiter.deliver
         select((BROKER_FD,), (), ())  # A spare sleeps here, with no timer to wake it.
         self._read()
-        self.wait(waiter)
-        self.on_message = handler
-        self.max_frame_bytes = waiter.message["max_frame_bytes"]
-        return waiter.message
+        request = self._take_request()
+        self.max_frame_bytes = request["max_frame_bytes"]
+        return request
+
+    def rest(self, response: bytes) -> "Any":
+        """Answer a step, and return the next. Until `resume`, nothing more is written."""
+        self.outgoing += (frame(response), _PAUSE)
+        self.flush()
+        return self._take_request()
+
+    def resume(self) -> None:
+        if _PAUSE in self.outgoing:
+            holding(self._write_lock, self.outgoing.remove, _PAUSE, wait=True)
+            self.flush()
+
+    def _take_request(self) -> "Any":
+        self.wait(self._request)
+        request, self._request = self._request.message, Waiter()
+        return request
 
     def rehearse(self, request: bytes, answer: "Callable[[Any], bytes]") -> None:
         """Go through the steps of a run, reading nothing and writing to /dev/null."""
         self._fd = _NULL_FD
         select((BROKER_FD,), (), (), 0)
         self._incoming += frame(request)
-        handler, self.on_message = self.on_message, lambda message: self.send(answer(message))
         self._deliver_frames()
-        self.on_message = handler
+        self.send(answer(self._take_request()))
         self._fd = None
 
     def send(self, body: bytes) -> None:
@@ -121,7 +135,7 @@ class Channel:
         self._pass_turn()
 
     def wait(self, waiter: Waiter) -> None:
-        """Return once `on_message` has delivered to the waiter."""
+        """Return once a message has been delivered to the waiter."""
         try:
             self._waiters.append(waiter)
             self._read_or_sleep(waiter)
@@ -150,7 +164,7 @@ class Channel:
 
     def _write_outgoing(self) -> None:
         outgoing, written = self.outgoing, self._written
-        while outgoing and self._fd is not None:
+        while outgoing and outgoing[0] is not _PAUSE and self._fd is not None:
             rest = memoryview(outgoing[0])[sum(written) :] if written else outgoing[0]
             written.extend(map(posix.write, (self._fd,), (rest,)))
             if written[-1] == len(rest):
@@ -203,7 +217,8 @@ class Channel:
             if len(incoming) < end:
                 return
             # An exception may cause a second delivery, which is harmless, but never a lost one.
-            self.on_message(codec.decode(incoming[start:end]))
+            message = codec.decode(incoming[start:end])
+            (self._request.deliver if "method" in message else self.on_answer)(message)
             del incoming[:end]
 
 

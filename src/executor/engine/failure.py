@@ -3,7 +3,7 @@
 import _io
 import sys
 
-from . import hooks, source
+from . import hooks, interrupts, source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 _ENGINE_PREFIX = "<glovebox "
 _ENGINE_MAIN = "<glovebox __init__>"
 _MAX_TEXT_CHARACTERS = 16384
+
+_unregistered: dict[str, str] = {}  # Program texts that wait for `linecache` to be imported.
 
 
 def _adapt_traceback(traceback: "Any") -> None:
@@ -54,6 +56,9 @@ def _on_uncaught(*failure: "Any") -> None:
 
 
 def _on_unraisable(failure: "Any") -> None:
+    if interrupts.is_ours(failure.exc_value):  # A finaliser took it, so the next must raise.
+        interrupts.is_armed = True
+        return
     place = "" if failure.object is None else f" {failure.object!r}"
     _print(f"{failure.err_msg or 'Exception ignored in'}:{place}\n", failure[:3])
 
@@ -70,13 +75,16 @@ def _print(heading: str, failure: "tuple[Any, ...]") -> None:
         sys.stderr.write(heading + "".join(traceback.format_exception(*failure)))
 
 
-def register_source(text: str) -> None:
+def register_source(filename: str, text: str) -> None:
     """Let tracebacks, warnings and `inspect` quote the program."""
+    _unregistered[filename] = text
+    hooks.after_import("linecache", _register_sources)
 
-    def register(linecache: "Any") -> None:
-        linecache.cache[source.FILENAME] = len(text), None, source.lines(text), source.FILENAME
 
-    hooks.after_import("linecache", register)
+def _register_sources(linecache: "Any") -> None:
+    while _unregistered:
+        filename, text = _unregistered.popitem()
+        linecache.cache[filename] = len(text), None, source.lines(text), filename
 
 
 def describe(error: BaseException, advice: str | None, limit: int) -> dict[str, str]:
@@ -101,7 +109,7 @@ def _format(error: BaseException) -> str:
 
     # What lies above the program's first frame is ours, such as the loop of a top-level await.
     frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_code.co_filename != source.FILENAME:
+    while frames is not None and not source.is_program(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     if sys.version_info < (3, 12) and type(error) in (NameError, AttributeError):

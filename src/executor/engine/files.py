@@ -1,16 +1,18 @@
-"""The request's files into the working folder, and the files in `out/` back."""
+"""The working folder: the request's files go into it, and it starts with an empty `out/`."""
 
+import _io
 import posix
 import sys
 
-from . import codec, hooks, transfers
-from .errors import InvalidRequest, ResultTooLarge
+from . import hooks, transfers
+from .errors import InvalidRequest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-    from os import DirEntry
+    from collections.abc import Iterable
     from typing import Any
+
+    from .calls import Step
 
 HOME = "/tmp"
 OUT = HOME + "/out"
@@ -19,35 +21,60 @@ _real_mkdir = posix.mkdir
 _is_out_ours = False  # We made `out/`, and the program has not yet claimed the name.
 
 
-def unpack(inline: dict[str, str], offered: "dict[str, Any]") -> None:
-    """`inline` has each file's base64, and `offered` the id of its transfer."""
-    for name, encoded in inline.items():
-        _create(name, _decode(name, encoded))
-    for name, transfer_id in offered.items():
-        _create(name, transfers.read(transfer_id))
+def unpack(step: "Step", inline: dict[str, str]) -> None:
+    """Write the request's files. Each may replace one that an earlier step left."""
+    offered = transfers.offered(step, "files") or {}
+    if not inline and not offered:
+        return
+    if not isinstance(offered, dict):
+        raise InvalidRequest("transfers.files must be an object, of names and ids")
+    sources = [(name, _decode(name, encoded)) for name, encoded in inline.items()]
+    sources += [(name, transfers.read(step, each)) for name, each in offered.items()]
+    by_path = {}
+    for name, pieces in sources:
+        if (path := _path_of(name)) in by_path:
+            raise InvalidRequest(f"file {name!r}: the path is given twice")
+        by_path[path] = name, pieces
+    for path, (name, pieces) in by_path.items():
+        try:
+            _create(path, pieces)
+        except (OSError, ValueError) as error:
+            raise InvalidRequest(f"file {name!r} can't be written: {error}") from None
+    for folder, finder in [*sys.path_importer_cache.items()]:
+        if finder and folder.startswith(HOME):
+            finder.invalidate_caches()  # type: ignore[attr-defined]
 
 
-def _decode(name: str, encoded: str) -> "Iterator[bytes]":
+def _decode(name: str, encoded: str) -> "Iterable[bytes]":
     import binascii
 
     try:
-        yield binascii.a2b_base64("".join(encoded.split()), strict_mode=True)
+        return [binascii.a2b_base64("".join(encoded.split()), strict_mode=True)]
     except ValueError as error:
         raise InvalidRequest(f"file {name!r}: the content is not base64: {error}") from None
 
 
-def _create(name: str, pieces: "Iterable[bytes]") -> None:
+def _path_of(name: str) -> str:
+    parts = name.split("/")
+    if not parts[0] or ".." in parts or parts[-1] in ("", "."):
+        raise InvalidRequest(f"file {name!r}: the path must name a file in the working folder")
+    return "/".join([HOME, *(part for part in parts if part not in ("", "."))])
+
+
+def _create(path: str, pieces: "Iterable[bytes]") -> None:
+    """A file that doesn't arrive whole is removed, so that no later step takes it for whole."""
     import os
 
-    if name.startswith("/") or ".." in name.split("/") or not os.path.basename(name):
-        raise InvalidRequest(f"file {name!r}: the path must name a file in the working folder")
-    path = os.path.join(HOME, name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if os.path.lexists(path):
+        os.unlink(path)
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "xb") as file:
+        with _io.open(path, "xb") as file:
             file.writelines(pieces)
-    except (OSError, ValueError) as error:
-        raise InvalidRequest(f"file {name!r} can't be written: {error}") from None
+    except BaseException:
+        if os.path.lexists(path):
+            os.unlink(path)
+        raise
 
 
 def make_out_folder() -> None:
@@ -57,7 +84,7 @@ def make_out_folder() -> None:
         _real_mkdir(OUT)
         _is_out_ours = True
     except OSError:
-        pass  # The request's files have the name, or have filled the folder.
+        pass  # The request or an earlier step has taken the name, or has filled the folder.
 
 
 def give_way(path: "Any", dir_fd: int | None = None) -> bool:
@@ -94,38 +121,3 @@ def has_any() -> bool:
         return False
     except OSError:
         return True  # collect will meet the same error, and report it.
-
-
-def collect(limit: int) -> dict[str, str]:
-    """Return the regular files under `out/` in base64, by their paths within it.
-
-    If they would take more than `limit` bytes, they all cross as transfers instead.
-    """
-    if not has_any():
-        return {}
-    import binascii
-
-    sizes = {entry.path.removeprefix(OUT + "/"): entry.stat().st_size for entry in _walk()}
-    room = limit
-    for name, size in sizes.items():
-        room -= len(codec.encode_text(name)) + len(':"",') + (size + 2) // 3 * 4
-        if room < 0 and transfers.offer is None:
-            raise ResultTooLarge(f"out/{name} ({size} bytes, and a third more in base64)", limit)
-    collected = {}
-    for name, size in sorted(sizes.items()):
-        with open(f"{OUT}/{name}", "rb") as file:
-            if room < 0:
-                transfers.write_file(name, file.read)
-            else:
-                collected[name] = binascii.b2a_base64(file.read(size), newline=False).decode()
-    return collected
-
-
-def _walk() -> "Iterator[DirEntry[str]]":
-    folders = [OUT]
-    while folders:
-        for entry in list(posix.scandir(folders.pop())):
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
-            elif entry.is_file(follow_symlinks=False):
-                yield entry

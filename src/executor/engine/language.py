@@ -48,7 +48,7 @@ _BLOCKED_BUILTINS = {
     "eval": _DYNAMIC,
     "exec": _DYNAMIC,
     "help": "print the object's __doc__",
-    "input": "nobody can type here; data comes from global variables, files and tools",
+    "input": "this run was given no stdin; data comes from global variables, files and tools",
 }
 
 
@@ -101,6 +101,12 @@ class Rules:
             names.update({name: getattr(builtins, name) for name in self.allowed_builtins()})
             names["__import__"] = self._import
             builtins.__class__ = _Shared
+
+    def allow_input(self) -> None:
+        """With a standard input, `input` has something to read."""
+        if "input" in self.blocked_builtins:
+            self.blocked_builtins.remove("input")
+            vars(self.builtins)["input"] = input
 
     def explain(self, error: BaseException) -> str | None:
         """Say what to do about an error that these rules, or the lack of a package, caused."""

@@ -7,7 +7,7 @@ import sys
 from _frozen_importlib import ModuleSpec
 from select import select
 
-from . import codec, files, program, template
+from . import codec, files, interrupts, program, template
 from .channel import BROKER_FD, channel
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ _MODULE_FILE = files.HOME + "/.glovebox-executor"
 _LEFT_FILES = (_MODULE_FILE, ".glovebox-confinement", ".glovebox-engine")
 
 _READY = b"\0"
-_WARM_UP = b'{"id":1,"params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
+_WARM_UP = b'{"id":1,"method":"execute","params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
 _REHEARSALS = 10
 
 
@@ -33,6 +33,7 @@ def live(settings: "Settings") -> None:
         reason = f"Python: {error or type(error).__name__}"
         posix.write(BROKER_FD, reason.encode("utf-8", "backslashreplace")[:800])
         posix._exit(1)
+    interrupts.listen()
     native.serve(_READY + description)  # This returns only in an executor.
     try:
         _serve_run()
@@ -84,6 +85,11 @@ def _serve_run() -> None:
         _warm()
     request = channel.open()
     sys.path.append(files.HOME)
+    if request["method"] == "step":
+        from . import session
+
+        session.serve(request)
+    interrupts.stop_listening()
     channel.send(program.answer(request))
     while True:  # Exiting would race with the broker's last measurement.
         try:  # noqa: SIM105 (contextlib is slow to import)

@@ -7,25 +7,49 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PROVIDED = {
+PROVIDED = {
     "call_tool": tools.call_tool,
     "call_tool_async": tools.call_tool_async,
     "ToolError": tools.ToolError,
 }
 
+# The steps of a session mostly list the same tools, so we keep the last list and its functions.
+_declared: "list[Any]" = []
+_functions: "dict[str, Any]" = {}
+_bound: "dict[str, Any]" = {}  # The function that each name was last given.
 
-def make_globals(inputs: "dict[str, Any]", declared: "list[Any]") -> "dict[str, Any]":
-    names: dict[str, Any] = dict(_PROVIDED)
+
+def make_globals(
+    inputs: "dict[str, Any]", declared: "list[Any]"
+) -> "tuple[dict[str, Any], dict[str, Any]]":
+    """Return the inputs and the tools' functions, each by the name of its variable."""
+    global _declared, _functions
+    if declared != _declared:
+        _declared, _functions = declared, _make_functions(_async_by_name(declared))
+    if not isinstance(inputs, dict):
+        raise InvalidRequest("inputs must be an object")
+    values: dict[str, Any] = {}
     for name, value in inputs.items():
         variable = _identifier(name)
         if variable != _normalise(name) or _is_special(variable):
             raise InvalidRequest(f"input {name!r} can't be the name of a Python variable")
-        if variable in names:
+        if variable in values or variable in PROVIDED:
             raise InvalidRequest(f"input {name!r} has a name that is already taken")
-        names[variable] = value
-    if declared:
-        _add_tools(names, _async_by_name(declared))
-    return names
+        if variable in _functions and _functions[variable].declaration[0] == variable:
+            raise InvalidRequest(f"tool {variable!r} has the name of an input")
+        values[variable] = value
+    return values, _functions
+
+
+def bind(
+    variables: "dict[str, Any]", values: "dict[str, Any]", functions: "dict[str, Any]"
+) -> None:
+    """A tool that is listed again leaves alone what the program has since put under its name."""
+    for name, function in functions.items():
+        old = _bound.get(name)
+        if name not in variables or old is None or old.declaration != function.declaration:
+            variables[name] = _bound[name] = function
+    variables.update(values)
 
 
 def _async_by_name(declared: "list[Any]") -> dict[str, bool]:
@@ -38,21 +62,24 @@ def _async_by_name(declared: "list[Any]") -> dict[str, bool]:
     return is_async
 
 
-def _add_tools(names: "dict[str, Any]", is_async: dict[str, bool]) -> None:
+def _make_functions(is_async: dict[str, bool]) -> "dict[str, Any]":
     """A tool gets a function only under a name that can mean nothing else."""
     claims: dict[str, list[str]] = {}
     for tool in is_async:
         claims.setdefault(_identifier(tool), []).append(tool)
+    functions: dict[str, Any] = {}
     for name, claimants in claims.items():
-        is_taken = name in names or _is_special(name)
-        if name in claimants:
-            if is_taken:
-                raise InvalidRequest(f"tool {name!r} has the name of an input or of the sandbox's")
-            names[name] = tools.make_function(name, name, is_async[name])
-        elif not is_taken and len(claimants) == 1:
-            names[name] = tools.make_function(claimants[0], name, is_async[claimants[0]])
-        elif not is_taken:
-            names[name] = _make_ambiguous(name, claimants)
+        if name in PROVIDED or _is_special(name):
+            if name in claimants:
+                raise InvalidRequest(f"tool {name!r} has a name that is already taken")
+        elif name in claimants or len(claimants) == 1:
+            tool = name if name in claimants else claimants[0]
+            functions[name] = tools.make_function(tool, name, is_async[tool])
+            functions[name].declaration = tool, is_async[tool]
+        else:
+            functions[name] = _make_ambiguous(name, claimants)
+            functions[name].declaration = claimants
+    return functions
 
 
 def _make_ambiguous(name: str, claimants: list[str]) -> object:

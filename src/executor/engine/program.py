@@ -1,12 +1,23 @@
 """One program from its request to its response, ended the way that the interpreter would end it."""
 
-import _io
 import _thread
 import atexit
 import gc
 import sys
 
-from . import codec, failure, files, language, names, source, streams, transfers
+from . import (
+    calls,
+    codec,
+    failure,
+    files,
+    language,
+    names,
+    outputs,
+    source,
+    stdin,
+    streams,
+    transfers,
+)
 from .channel import channel
 from .errors import ResultTooLarge
 
@@ -19,77 +30,110 @@ _RECURSION_LIMIT = sys.getrecursionlimit()
 _RESPONSE = b'{"jsonrpc":"2.0","id":1,"result":{"status":"%b"%b}}'
 _THREAD_ADVICE = "The sandbox limits threads (--max-threads); use fewer, or use asyncio."
 
+_is_rehearsal = False
+
 
 def answer(request: "Any", rehearsal: bool = False) -> bytes:
-    """Run the request's program and return the response. A rehearsal ends nothing."""
-    transfers.offer = request["params"].get("transfers")
-    members = _run(request["params"], rehearsal)  # Each is already JSON.
+    """Run the program of a plain run and return the response. A rehearsal ends nothing."""
+    global _is_rehearsal
+    _is_rehearsal = rehearsal
+    step = calls.begin_step(request["params"])
+    try:
+        members = run(step, request["params"], make_main(), source.FILENAME)
+    except BaseException as error:
+        members = report(error)
     if not rehearsal:
         _await_exit()
     _finalise()
+    _is_rehearsal = False
+    return respond(step, members)
+
+
+def make_main() -> "dict[str, Any]":
+    """Return the variables of a new `__main__`."""
+    main = sys.modules["__main__"] = type(sys)("__main__")
+    vars(main).update(names.PROVIDED, __builtins__=language.enforced.builtins)
+    return vars(main)
+
+
+def run(
+    step: calls.Step, params: "dict[str, Any]", variables: "dict[str, Any]", filename: str
+) -> dict[str, bytes]:
+    """Return the members of the result, each already JSON, or raise what the program raises."""
+    _set_up(step, params, variables)
+    variables["__file__"] = filename
+    text = source.decode(params["code"])
+    failure.register_source(filename, text)
+    code = source.compile_program(filename, text)
+    if code.co_flags & _CO_COROUTINE:
+        from . import eventloop
+
+        eventloop.run_top_level(eval(code, variables), keeps_loop=filename != source.FILENAME)
+    else:
+        exec(code, variables)
+    value = variables.pop(source.VALUE, None)
+    if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
+        print(f"RuntimeWarning: coroutine {value.__name__!r} was never awaited", file=sys.stderr)
+        value = value.close()
+    return {} if value is None else {"value": _encode_value(value)}
+
+
+def _set_up(step: calls.Step, params: "dict[str, Any]", variables: "dict[str, Any]") -> None:
+    inputs = transfers.resolve(step, params.get("inputs") or {})
+    given = names.make_globals(inputs, params.get("tools") or [])
+    files.unpack(step, params.get("files") or {})
+    stdin.provide(step, params.get("stdin"))
+    if not _is_rehearsal:
+        files.make_out_folder()
+    names.bind(variables, *given)
+    transfers.announce(step)
+
+
+def report(error: BaseException) -> dict[str, bytes]:
+    """Return the members of the result of a program that raised."""
+    sys.settrace(None)
+    sys.setprofile(None)
+    sys.setrecursionlimit(max(_RECURSION_LIMIT, sys.getrecursionlimit()))
+    if not isinstance(error, SystemExit):
+        failure.call_program_hook(error)
+    elif error.code is None or (isinstance(error.code, int) and error.code == 0):
+        return {}
+    return {"error": _describe(error)}
+
+
+def respond(step: calls.Step, members: dict[str, bytes]) -> bytes:
+    """Add the files to the result, and return the response."""
     limit = channel.max_frame_bytes
+    # With transfers, the files and the value each take a quarter at most, beside the output.
+    share = limit if step.transfers is None else limit // 4
     try:
-        # With transfers, the files and the value each take a quarter at most, beside the output.
-        share = limit if transfers.offer is None else limit // 4
-        if returned := files.collect(share):
+        returned = outputs.collect(step, share)
+    except (ResultTooLarge, OSError, MemoryError) as error:
+        return _give_up(members, error)
+    try:
+        if returned:
             members["files"] = codec.encode(returned)
         if "value" in members:
-            members["value"] = transfers.fit(members["value"], share)
-        response = _respond(members)
+            members["value"] = transfers.fit(step, members["value"], share)
+        response = _join(members)
         if len(response) > limit:
             sizes = (f"{name} ({len(data)} bytes)" for name, data in members.items())
             raise ResultTooLarge(" and ".join(sizes), limit)
     except (ResultTooLarge, OSError, MemoryError) as error:
-        # The program's own failure is the one to fix first.
-        response = _respond({"error": members.get("error") or _describe(error)})
+        if members.keys() != {"files"}:
+            outputs.settle(were_delivered=False)  # By themselves they may fit the next step's.
+        return _give_up(members, error)
     return response
 
 
-def _respond(members: dict[str, bytes]) -> bytes:
+def _give_up(members: dict[str, bytes], error: BaseException) -> bytes:
+    """The program's own failure is the one to fix first."""
+    return _join({"error": members.get("error") or _describe(error)})
+
+
+def _join(members: dict[str, bytes]) -> bytes:
     rest = b"".join([b',"%b":%b' % (name.encode(), data) for name, data in members.items()])
     return _RESPONSE % (b"error" if "error" in members else b"completed", rest)
-
-
-def _run(params: "dict[str, Any]", rehearsal: bool) -> dict[str, bytes]:
-    try:
-        value = _execute(params, rehearsal)
-        if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
-            print(
-                f"RuntimeWarning: coroutine {value.__name__!r} was never awaited", file=sys.stderr
-            )
-            value = value.close()
-        return {} if value is None else {"value": _encode_value(value)}
-    except BaseException as error:
-        sys.settrace(None)
-        sys.setprofile(None)
-        sys.setrecursionlimit(max(_RECURSION_LIMIT, sys.getrecursionlimit()))
-        if not isinstance(error, SystemExit):
-            failure.call_program_hook(error)
-        elif error.code is None or (isinstance(error.code, int) and error.code == 0):
-            return {}
-        return {"error": _describe(error)}
-
-
-def _execute(params: "dict[str, Any]", rehearsal: bool) -> "Any":
-    main = sys.modules["__main__"] = type(sys)("__main__")
-    variables = vars(main)
-    inputs = transfers.resolve(params.get("inputs") or {})
-    variables.update(names.make_globals(inputs, params.get("tools") or []))
-    variables.update(__builtins__=language.enforced.builtins, __file__=source.FILENAME)
-    files.unpack(params.get("files") or {}, (transfers.offer or {}).get("files") or {})
-    if not rehearsal:
-        files.make_out_folder()
-    transfers.announce()
-    text = source.decode(params["code"])
-    failure.register_source(text)
-    code = source.compile_program(text)
-    if code.co_flags & _CO_COROUTINE:
-        from . import eventloop
-
-        eventloop.run_top_level(eval(code, variables))
-    else:
-        exec(code, variables)
-    return variables.pop(source.VALUE, None)
 
 
 def _encode_value(value: object) -> bytes:
@@ -117,17 +161,7 @@ def _await_exit() -> None:
 
 
 def _finalise() -> None:
-    if files.has_any():
-        _flush_open_files()
+    outputs.flush_open_files()
     sys.modules.pop("__main__", None)
     gc.collect()
     streams.finish()
-
-
-def _flush_open_files() -> None:
-    for each in gc.get_objects():
-        if issubclass(type(each), _io._IOBase):
-            try:  # noqa: SIM105
-                each.flush()
-            except Exception:
-                pass  # Closed already, or the disk is full.

@@ -10,8 +10,18 @@ if TYPE_CHECKING:
 FILENAME = "<program>"
 VALUE = "<value>"  # The global that receives the last expression. No program can spell it.
 
-_FLAGS = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_CO_FUTURE_ANNOTATIONS = 0x1000000
+
+_flags: int = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+
+
+def step_name(number: int) -> str:
+    return f"<step {number}>"
+
+
+def is_program(filename: str) -> bool:
+    return filename == FILENAME or filename.startswith("<step ")
 
 
 def decode(code: str) -> str:
@@ -40,22 +50,24 @@ def _decode_escaped(code: str) -> str:
         ) from None
 
 
-def compile_program(text: str) -> "CodeType":
+def compile_program(filename: str, text: str) -> "CodeType":
+    global _flags
     try:
-        tree: Any = compile(text, FILENAME, "exec", _FLAGS | _ast.PyCF_ONLY_AST, True)
+        tree: Any = compile(text, filename, "exec", _flags | _ast.PyCF_ONLY_AST, True)
         if tree.body and type(last := tree.body[-1]) is _ast.Expr:
             place: Any = {"lineno": last.lineno, "col_offset": last.col_offset}
             place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
             target = _ast.Name(VALUE, _ast.Store(), **place)
             tree.body[-1] = _ast.Assign([target], last.value, **place)
-        code: CodeType = compile(tree, FILENAME, "exec", _FLAGS, True)
+        code: CodeType = compile(tree, filename, "exec", _flags, True)
     except RecursionError:
         # Python compiles deeper expressions than it can turn into objects.
-        code = compile(text, FILENAME, "exec", _FLAGS, True)
+        code = compile(text, filename, "exec", _flags, True)
     except SyntaxError as error:
         if error.text is None and error.lineno:  # The compiler looked for a file to quote.
             error.text = "".join(lines(text)[error.lineno - 1 : error.lineno])
         raise
+    _flags |= code.co_flags & _CO_FUTURE_ANNOTATIONS  # It lasts into later steps.
     return code
 
 

@@ -86,6 +86,8 @@ def _open(file: "Any", mode: str = "r", *more: "Any", **options: "Any") -> "Any"
     if type(file) in (int, str) and file in _DESCRIPTORS and ("w" in mode or "a" in mode):
         sink = _Sink(_DESCRIPTORS[file])
         return sink if "b" in mode else _text_stream(sink)
+    if type(file) in (int, str) and file in (0, "/dev/stdin") and len(more) < 5:
+        file, options["closefd"] = 0, False  # Or the next file to be opened would become stdin.
     try:
         return _real_open(file, mode, *more, **options)
     except (IsADirectoryError, FileExistsError):
@@ -99,7 +101,7 @@ def _adapt_os(os: "Any") -> None:
     real_fdopen = os.fdopen
 
     def fdopen(fd: int, *more: "Any", **options: "Any") -> "Any":
-        return (_open if fd in _sinks else real_fdopen)(fd, *more, **options)
+        return (_open if fd in (0, 1, 2) else real_fdopen)(fd, *more, **options)
 
     def write(fd: int, data: "Any", /) -> int:
         return _sinks[fd].write(data) if fd in _sinks else posix.write(fd, data)
@@ -117,12 +119,16 @@ def capture() -> None:
     hooks.after_import("os", _adapt_os)
 
 
-def finish() -> None:
+def flush() -> None:
     """Flush any buffer that the program put in front of the streams."""
     for stream in (sys.stdout, sys.stderr, _stdout, _stderr):
         try:  # noqa: SIM105 (contextlib is slow to import)
             stream.flush()
         except Exception:
             pass  # Closed, detached, or not a stream.
+
+
+def finish() -> None:
+    flush()
     for sink in _sinks.values():
         sink.finish()

@@ -23,7 +23,7 @@ _COMMON_MODULES = """
     asyncio base64 bisect collections concurrent.futures.thread contextlib copy csv dataclasses
     datetime decimal enum fractions functools hashlib heapq io itertools json keyword logging math
     operator pathlib pprint random re statistics string textwrap threading time traceback typing
-    unicodedata _strptime _glovebox.eventloop
+    unicodedata _strptime _glovebox.eventloop _glovebox.session
 """
 # `describe` must fit in one small message, whatever the folders hold.
 _MAX_PACKAGE_LIST_BYTES = 16384

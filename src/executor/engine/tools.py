@@ -37,14 +37,17 @@ def call_tool(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
     name, args = _request(tool, args, keywords)
     if channel.is_interrupted():
         raise RuntimeError(f"can't call tool {name!r} from a signal handler or finaliser just now")
-    return _result(tool, calls.call(b"call_tool", _encode(name, args)))
+    step = calls.current_step()
+    return _result(step, tool, calls.call(step, b"call_tool", _encode(step, name, args)))
 
 
 async def call_tool_async(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
     """Like call_tool, but lets other tasks run meanwhile."""
     from . import eventloop
 
-    return _result(tool, await eventloop.call(_encode(*_request(tool, args, keywords))))
+    step = calls.current_step()
+    params = _encode(step, *_request(tool, args, keywords))
+    return _result(step, tool, await eventloop.call(step, params))
 
 
 def make_function(tool: str, name: str, is_async: bool) -> "Callable[..., Any]":
@@ -84,14 +87,14 @@ def _request(tool: "Any", args: "Any", keywords: "dict[str, Any]") -> tuple[str,
     return tool, {**args, **keywords} if keywords else args
 
 
-def _encode(tool: str, args: object) -> bytes:
+def _encode(step: calls.Step, tool: str, args: object) -> bytes:
     try:
         name, data = codec.encode_text(tool), codec.encode(args)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"the arguments of tool {tool!r} can't be sent as JSON: {error}") from None
     rest = _ENVELOPE_BYTES + len(name)
-    data = transfers.fit(data, channel.max_frame_bytes - rest)
+    data = transfers.fit(step, data, channel.max_frame_bytes - rest)
     if len(data) + rest > channel.max_frame_bytes:
         raise ValueError(
             f"the arguments of tool {tool!r} are too large: the call takes {len(data) + rest} "
@@ -100,9 +103,9 @@ def _encode(tool: str, args: object) -> bytes:
     return _PARAMS % (name, data)
 
 
-def _result(tool: "Any", answer: "dict[str, Any]") -> "Any":
+def _result(step: calls.Step, tool: "Any", answer: "dict[str, Any]") -> "Any":
     if "result" in answer:
-        return transfers.resolve(answer["result"])
+        return transfers.resolve(step, answer["result"])
     error = answer.get("error")
     if isinstance(tool, dict):
         return {"error": error}

@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from .calls import Step
+
 _HANDLE = b'{"$large":%d,"id":%d}'
 _ENVELOPE_BYTES = 128
 _MAX_PIECE_BYTES = 3 << 16
 
-# The request's `transfers`. It is None if the orchestrator didn't offer any.
-offer: "dict[str, Any] | None" = None
 _ids = iter(range(1, 1 << 53))
 
 
@@ -23,45 +23,50 @@ class TransferError(OSError):
     __module__ = "__main__"
 
 
-def announce() -> None:
+def offered(step: "Step", name: str) -> "Any":
+    """Return a member of the request's `transfers`, or None."""
+    return step.transfers.get(name) if step.transfers else None
+
+
+def announce(step: "Step") -> None:
     """Say that the set-up is done, and that the program is about to begin."""
-    if offer and offer.get("announce"):
-        _ask(b'{"begin":true}')
+    if offered(step, "announce"):
+        _ask(step, b'{"begin":true}')
 
 
-def read(transfer_id: object) -> "Iterator[bytes]":
+def read(step: "Step", transfer_id: object) -> "Iterator[bytes]":
     from binascii import a2b_base64
 
-    while piece := _ask(b'{"read":%b}' % codec.encode(transfer_id)):
+    while piece := _ask(step, b'{"read":%b}' % codec.encode(transfer_id)):
         yield a2b_base64(piece)
 
 
-def resolve(value: "Any") -> "Any":
+def resolve(step: "Step", value: "Any") -> "Any":
     """Return what a handle stands for. Any other value stands for itself."""
-    if offer is None or type(value) is not dict or "$large" not in value:
+    if step.transfers is None or type(value) is not dict or "$large" not in value:
         return value
     data = bytearray()
-    for piece in read(value.get("id")):
+    for piece in read(step, value.get("id")):
         data += piece
     return codec.decode(data)
 
 
-def fit(data: bytes, room: int) -> bytes:
+def fit(step: "Step", data: bytes, room: int) -> bytes:
     """Return the JSON, or a handle for it if it is too large or might pass for a handle itself."""
-    if offer is None or (len(data) <= room and b'"$large":' not in data):
+    if step.transfers is None or (len(data) <= room and b'"$large":' not in data):
         return data
     from _io import BytesIO
 
     transfer_id = next(_ids)
-    _write(b'"write":%d' % transfer_id, BytesIO(data).read)
+    _write(step, b'"write":%d' % transfer_id, BytesIO(data).read)
     return _HANDLE % (len(data), transfer_id)
 
 
-def write_file(name: str, read_piece: "Callable[[int], bytes]") -> None:
-    _write(b'"file":%b' % codec.encode_text(name), read_piece)
+def write_file(step: "Step", name: str, read_piece: "Callable[[int], bytes]") -> None:
+    _write(step, b'"file":%b' % codec.encode_text(name), read_piece)
 
 
-def _write(target: bytes, read_piece: "Callable[[int], bytes]") -> None:
+def _write(step: "Step", target: bytes, read_piece: "Callable[[int], bytes]") -> None:
     """Every piece but the last is whole groups of base64. There is always at least one."""
     from binascii import b2a_base64
 
@@ -69,13 +74,13 @@ def _write(target: bytes, read_piece: "Callable[[int], bytes]") -> None:
     size = min(_MAX_PIECE_BYTES, max(room // 4, 1) * 3)
     piece = read_piece(size)
     while True:
-        _ask(b'{%b,"data":"%b"}' % (target, b2a_base64(piece, newline=False)))
-        if not (piece := read_piece(size)):
+        _ask(step, b'{%b,"data":"%b"}' % (target, b2a_base64(piece, newline=False)))
+        if len(piece) < size or not (piece := read_piece(size)):
             return
 
 
-def _ask(params: bytes) -> "Any":
-    answer = calls.call(b"transfer", params)
+def _ask(step: "Step", params: bytes) -> "Any":
+    answer = calls.call(step, b"transfer", params)
     if "result" not in answer:
         error = answer.get("error")
         raise TransferError(error.get("message") if isinstance(error, dict) else error)
