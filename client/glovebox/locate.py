@@ -35,11 +35,10 @@ def _installed_bin() -> Path:
 
 
 def missing_library_advice(broker: Path) -> str:
-    """The line that installs what the two programs lack, or an empty string."""
-    programs = [broker, broker.resolve().with_name("glovebox-executor")]
+    """The line that installs what a broker built from source lacks, or an empty string."""
     try:
         listing = subprocess.run(
-            [shutil.which("ldd") or "/usr/bin/ldd", *programs],
+            [shutil.which("ldd") or "/usr/bin/ldd", broker],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -56,4 +55,4 @@ def missing_library_advice(broker: Path) -> str:
 
 def _debian_package(library: str) -> str:
     name, _, version = library.partition(".so")
-    return name if name.startswith("libpython") else name + version.lstrip(".")
+    return name + version.lstrip(".")
