@@ -107,7 +107,7 @@ static int run_once(struct settings *settings, struct span code)
     if (broker == 0)
         _exit(dup2(ends[1], STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0 ||
                       close(ends[0]) != 0 || close(ends[1]) != 0
-                  ? EXIT_ENDED
+                  ? EXIT_UNAVAILABLE
                   : command_serve(settings));
     close(ends[1]);
     reader.settings = settings;
