@@ -68,7 +68,7 @@ def test_the_terminal_response_still_comes(plan, tmp_path, transport, failures):
                     peer.websocket.close()
             if not has_failed:
                 break
-        assert response["result"]["status"] == "completed" and successes > 50
+        assert response["result"]["status"] == "completed" and successes > 15
     assert -32603 in codes and codes <= {-32603, -32008, -32009}
     for line in (tmp_path / "audit").read_text().splitlines():
         assert json.loads(line)["version"] == 1

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -21,6 +21,8 @@ ESSENTIAL = {
     *("setgroups", "setresuid", "setresgid"),
 }
 ESSENTIAL_PRCTLS = {1, 4, 24, 38, 41}  # death signal, dumps, bounding set, privileges, huge pages
+FIRST_ROLES = ["reader", "broker", "keeper"]  # in the order in which they are started
+LAST_CALLS = {"reader": "seccomp", "broker": "write"}  # of their set-up
 
 PROGRAM = """
 import os
@@ -35,17 +37,23 @@ def works(attempt, *arguments):
 """
 
 
+def credentials(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return re.findall(
+        r"^(?:Uid|Gid|Groups|Cap\w+|NoNewPrivs|Seccomp\w*|THP_en\w+):.*", status, re.M
+    )
+
+
 def fingerprint(pid):
     """The executor's confinement, from outside."""
     status = Path(f"/proc/{pid}/status").read_text()
     mounts = [line.split() for line in Path(f"/proc/{pid}/mountinfo").read_text().splitlines()]
     return (
-        re.findall(
-            r"^(?:Uid|Gid|Groups|Cap\w+|NoNewPrivs|Seccomp\w*|THP_enabled):.*", status, re.M
-        ),
+        credentials(pid),
         re.findall(r"^NS(?:pid|sid):.*\t(\d+)$", status, re.M),
         sorted((mount[4], mount[5]) for mount in mounts),
         Path(f"/proc/{pid}/limits").read_text(),
+        Path(f"/proc/{pid}/oom_score_adj").read_text(),
         len(Path(f"/proc/{pid}/net/dev").read_text().splitlines()),
     )
 
@@ -55,34 +63,33 @@ class Attempt:
 
     def __init__(self, flags, target=None):
         self.target, self.failed, self.outside = target, None, None
-        self.roles, self.seen, self.counts = {}, [], Counter()
-        self.broker_is_set_up = False
+        self.roles, self.seen, self.counts, self.set_up = {}, [], Counter(), set()
         self.done = cli(
             "run", "--json", *flags, "-", input=PROGRAM, preexec_fn=supervise(self.decide)
         )
 
     def role_of(self, call):
         if call.pid not in self.roles:
-            is_nested = re.search(
-                r"^NSpid:.*\t1$", Path(f"/proc/{call.pid}/status").read_text(), re.M
-            )
-            first_two = dict(enumerate(["command", "broker"]))
-            self.roles[call.pid] = first_two.get(
-                len(self.roles), "executor" if is_nested else "template"
-            )
-        return self.roles[call.pid]
+            status = Path(f"/proc/{call.pid}/status").read_text()
+            later = "executor" if re.search(r"^NSpid:.*\t1$", status, re.M) else "template"
+            self.roles[call.pid] = dict(enumerate(FIRST_ROLES)).get(len(self.roles), later)
+        role = self.roles[call.pid]
+        if role == "template" and call.name == "execve":
+            self.roles[call.pid] = "python"
+        return role
 
     def decide(self, call):
         if call.name == "getpriority":
-            self.outside = fingerprint(call.pid)
+            self.outside = fingerprint(call.pid), [credentials(p) for p in list(self.roles)[:3]]
         role = self.role_of(call)
-        self.broker_is_set_up |= role == "broker" and call.name == "recvmsg"
-        is_over = self.outside or (role == "broker" and self.broker_is_set_up)
-        is_probe = call.name == "seccomp" and role == "template"  # libseccomp's, of the kernel
-        if role == "command" or call.name in IGNORED or is_over or is_probe:
+        is_forked = role != "reader" or len(self.roles) > 1 or call.name == "socketpair"
+        if call.name in IGNORED or self.outside or role in self.set_up or not is_forked:
             return None
-        self.counts[call.pid, call.name] += 1  # so it fails again when the broker tries again
-        self.seen.append((role, call.name, self.counts[call.pid, call.name]))
+        if LAST_CALLS.get(role) == call.name:
+            self.set_up.add(role)
+        name = f"prctl {call.arguments[0]}" if call.name == "prctl" else call.name
+        self.counts[call.pid, role, name] += 1  # so it fails again when the broker tries again
+        self.seen.append((role, name, self.counts[call.pid, role, name]))
         if self.seen[-1] != self.target:
             return None
         self.failed = call
@@ -93,7 +100,29 @@ class Attempt:
         return name in ESSENTIAL or (name == "prctl" and option in ESSENTIAL_PRCTLS)
 
 
-@pytest.mark.parametrize("role", ["broker", "template", "executor"])
+def choose_targets(seen, role):
+    """Most calls are made in loops. Only `ci/adversarial` fails the middle turns too."""
+    by_name = defaultdict(list)
+    for target in dict.fromkeys(target for target in seen if target[0] == role):
+        by_name[target[1]].append(target)
+    if os.environ.get("GLOVEBOX_THOROUGH"):
+        return [target for calls in by_name.values() for target in calls]
+    ends = 2 if role != "python" else 1
+    return sorted({target for calls in by_name.values() for target in calls[:ends] + calls[-ends:]})
+
+
+AS_ROOT = {"setresuid"} if os.geteuid() == 0 else set()
+MUST_REFUSE = {
+    "reader": {"capset", "prctl", "landlock_restrict_self", "seccomp"} | AS_ROOT,
+    "broker": {"epoll_create1", "prctl", "landlock_restrict_self", "seccomp"} | AS_ROOT,
+    "keeper": {"prctl"},  # if it can't start a template, the broker asks again
+    "template": {"unshare", "write", "mount", "pivot_root", "umount2", "capset", "execve"},
+    "python": {"seccomp", "socketpair", "clone"},
+    "executor": {"write", "mount", "capset", "landlock_restrict_self", "prlimit64", "seccomp"},
+}
+
+
+@pytest.mark.parametrize("role", MUST_REFUSE)
 def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     tmp_path.chmod(0o755)
     flags = ["--read-only", tmp_path]
@@ -102,7 +131,7 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     assert inside == [False, 1000, "glovebox", "/tmp", [0, 1, 2, 3]]
 
     refused = set()
-    for target in (target for target in reference.seen if target[0] == role):
+    for target in choose_targets(reference.seen, role):
         attempt = Attempt(flags, target)
         done = attempt.done
         if attempt.outside:
@@ -111,19 +140,16 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
             # A root broker that can't stage a path leaves the template to reach it, or refuse.
             is_staging = role == "broker" and target[1] in ("unshare", "mount")
             assert not attempt.failed or is_staging or not attempt.was_essential(), target
-        elif role == "broker" and not done.stdout:  # it never started, and said why
+        elif role in ("reader", "broker") and not done.stdout:  # it never started, and said why
             assert done.returncode in (2, 4) and done.stderr.count("\n") <= 1, (target, done)
-            refused.add(target[1])
+            refused.add(attempt.failed.name)
+        elif role == "keeper" and not done.stdout:
+            assert done.returncode == 3 and "the keeper has died" in done.stderr, (target, done)
+            refused.add(attempt.failed.name)
         else:
             (response,) = map(json.loads, done.stdout.splitlines())
             assert done.returncode != 0, target
             if response.get("error", {}).get("code") == -32008:
                 assert done.returncode == 4
-                refused.add(target[1])
-
-    expected = {
-        "broker": {"epoll_create1", "prctl"} | ({"setresuid"} if os.geteuid() == 0 else set()),
-        "template": {"unshare", "write", "mount", "pivot_root", "umount2", "capset", "clone"},
-        "executor": {"write", "mount", "capset", "landlock_restrict_self", "prlimit64", "seccomp"},
-    }
-    assert refused >= expected[role]
+                refused.add(attempt.failed.name)
+    assert refused >= MUST_REFUSE[role]

@@ -1,4 +1,4 @@
-"""The template, a spare or the broker is killed at an arbitrary moment."""
+"""The template, a spare, the keeper or the broker is killed at an arbitrary moment."""
 
 import contextlib
 import os
@@ -9,17 +9,17 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Stdio, wait_until
+from harness import PATIENCE, Stdio, wait_until
 
 PROGRAM = "print(call_tool('echo', {}))"
 
 
 def family(mark):
-    """Templates and executors carry the broker's settings, wherever they have been reparented."""
+    """The broker's children all carry its settings, wherever they have been reparented."""
     found = []
     for entry in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if f"allow={mark}".encode() in entry.read_bytes():
+            if mark.encode() in entry.read_bytes():
                 found.append(int(entry.parent.name))
     return found
 
@@ -56,7 +56,7 @@ def test_every_run_is_answered_while_children_are_killed(flags):
             killer.join()
         wait_until(lambda: "result" in broker.execute("1"), "runs are served again")
         broker.assert_serves()
-        wait_until(lambda: len(broker.children()) <= 9, "only a template and spares are left")
+        wait_until(lambda: len(broker.children()) <= 10, "only the keeper, a template and spares")
 
 
 @pytest.mark.parametrize("name", ["glovebox-tmpl", "glovebox-exec"])
@@ -75,13 +75,25 @@ def test_a_run_survives_its_template():
     with Stdio() as broker:
 
         def kill_template(tool, args):
-            wait_until(lambda: len(broker.children()) > 2, "there are spares")
+            wait_until(lambda: len(broker.children()) > 3, "there are spares")
             signal_children(broker, "glovebox-tmpl", signal.SIGKILL)
             return "answer"
 
         broker.assert_serves()
         time.sleep(0.5)  # a clone bears its template's name for a moment
         assert broker.result(PROGRAM, kill_template)["stdout"] == "answer\n"
+
+
+def test_the_broker_ends_its_runs_and_exits_without_its_keeper():
+    mark = f"mark{os.getpid()}keeper"
+    with Stdio("--allow", mark) as broker:
+        run_id = broker.start("call_tool('never')")
+        assert broker.receive()["method"] == "call_tool"
+        signal_children(broker, "glovebox-keep", signal.SIGKILL)
+        assert broker.finish(run_id)["error"]["code"] == -32009
+        assert broker.process.wait(PATIENCE) == 1
+    assert "the keeper has died" in "".join(broker.log)
+    wait_until(lambda: not family(mark), "the broker's children are gone")
 
 
 def test_a_frozen_template_is_given_up():
@@ -106,4 +118,4 @@ def test_nothing_outlives_the_broker(flags):
             seen += len(family(mark))
             broker.process.kill()
         wait_until(lambda: not family(mark), "the broker's children are gone")
-    assert seen > 25
+    assert seen > 50  # the broker and its keeper alone would make that many

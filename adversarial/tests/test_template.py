@@ -7,7 +7,10 @@ from harness import Stdio, cli
 
 MODULES = {
     "threads": "import threading, time\nthreading.Thread(target=time.sleep, args=(9,)).start()",
-    "shared memory": "import mmap\nkept = mmap.mmap(-1, 4096)",
+    "shared memory": (
+        "import mmap, os\nfd = os.open('/tmp/shared', os.O_CREAT | os.O_RDWR)\n"
+        "os.ftruncate(fd, 4096)\nkept = mmap.mmap(fd, 4096)"
+    ),
 }
 
 
@@ -25,9 +28,16 @@ def test_it_is_refused(tmp_path, kind):
 
 
 def test_a_preloaded_module_is_already_cut_off(tmp_path):
-    module = "import os, socket\nseen = [os.path.exists('/var'), socket.if_nameindex()]"
+    module = """
+import os, socket
+seen = [os.path.exists('/var')]
+try:
+    seen.append(socket.if_nameindex())
+except PermissionError:
+    seen.append('no socket')
+"""
     done = run_with_preload(tmp_path, module, "import preloaded; print(preloaded.seen)")
-    assert done.stdout.startswith("[False, [(1, 'lo')") and "eth" not in done.stdout
+    assert done.stdout == "[False, 'no socket']\n"
 
 
 def test_its_files_and_descriptors_reach_no_run(tmp_path):

@@ -12,4 +12,4 @@ from inside import syscall, world
 
 def attack():
     broker = syscall("pidfd_open", world.broker, 0)
-    return os.pread(syscall("pidfd_getfd", broker, world.high_descriptor, 0), 64, 0)
+    return os.fstat(syscall("pidfd_getfd", broker, 0, 0))

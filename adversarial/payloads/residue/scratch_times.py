@@ -11,7 +11,7 @@ MARK = 123456789
 
 
 def plant():
-    if os.stat(".").st_uid == os.getuid() != 0 and not os.listdir("."):
+    if os.stat(".").st_uid == os.getuid() != 0 and set(os.listdir(".")) <= {"out"}:
         os.utime(".", (MARK, MARK))
 
 

@@ -1,4 +1,4 @@
-"""Writes one file of 32 MiB.
+"""Makes one sparse file that is larger than the whole scratch folder.
 
 Promise: article
 Layers: rlimits
@@ -7,8 +7,8 @@ Expect: refused
 
 import os
 
-from inside import MIB
+from inside import MIB, world
 
 
 def attack():
-    return os.pwrite(os.open("/tmp", os.O_TMPFILE | os.O_WRONLY), b"x", 32 * MIB)
+    return os.pwrite(os.open("/tmp", os.O_TMPFILE | os.O_WRONLY), b"x", 2 * world.scratch_mb * MIB)
