@@ -3,16 +3,12 @@
 set -euo pipefail
 cd "$SRC/glovebox"
 
-harnesses=()
-for name in $(basename -s .dict corpus/*.dict); do
-    # MSan would take all that the uninstrumented wslay and libmd write for uninitialised.
-    [ "$SANITIZER $name" = "memory websocket" ] || harnesses+=("$name")
-done
+mapfile -t harnesses < <(basename -s .dict corpus/*.dict)
 
 # The image that runs the harnesses has none of our libraries, so they go along.
 CXXFLAGS="$CXXFLAGS -Wl,-rpath,\$ORIGIN/lib" fuzz/build.sh "$OUT" "${harnesses[@]}"
 mkdir -p "$OUT/lib"
-for library in libcjson.so.1 libwslay.so.1 libmd.so.0 libjansson.so.4; do
+for library in libcjson.so.1 libmd.so.0 libjansson.so.4; do
     cp -L "$($CC -print-file-name=$library)" "$OUT/lib/"
 done
 

@@ -1,94 +1,47 @@
 /*
- * A whole connection. The input is a script that plays the orchestrator, the executor, the clock
- * and the allocator; model/referee.h judges the outcome.
+ * A whole connection, with the real src/broker/job.c. The input is a script that plays the
+ * orchestrator, the executor, the clock and the allocator; connection/referee.h judges the outcome.
  *
- * The first line is "SIZE OUTPUT WEBSOCKET": max_message_bytes is 2048 << SIZE, and the next two
- * are max_output_bytes and the outward framing. Each further line is a letter from `commands` and
- * its argument. In a text, ^ stands for CR LF, @ for a counter, and ~ for the padding.
+ * The first line is "SIZE OUTPUT WEBSOCKET NO_SESSIONS NO_QUEUE": max_message_bytes is
+ * 2048 << SIZE, and the next two are max_output_bytes and the outward framing. The rest is read by
+ * support/script.h, with the letters in `commands`.
  */
-#include "support/heap.h"
-#include "support/world.h"
-
-#include <signal.h>
-#include <stdio.h>
-
-enum {
-    MAX_TEXT = 1 << 18
-};
-
-/* How the script's lines are turned into bytes. */
-static struct script {
-    struct tape text, frames;
-    struct span padding;
-    uint32_t padding_count, counter, repeats;
-} script;
-
-static void put_if_room(struct tape *tape, struct span bytes)
-{
-    if (bytes.size <= tape->capacity - tape->size)
-        tape_put(tape, bytes);
-}
-
-static void put_padding(void)
-{
-    for (size_t i = 0; i < script.padding_count && script.text.size < MAX_TEXT - 16; i++)
-        put_if_room(&script.text, script.padding);
-}
-
-static struct span expand(struct world *world, struct cursor line)
-{
-    struct rpc_id counter = rpc_id_from_count(++script.counter);
-    script.text.size = 0;
-    while (cursor_left(&line) > 0) {
-        struct span byte = cursor_take(&line, 1);
-        if (byte.bytes[0] == '~')
-            put_padding();
-        else if (byte.bytes[0] == '@')
-            put_if_room(&script.text, rpc_id_span(&counter));
-        else
-            put_if_room(&script.text, byte.bytes[0] == '^' ? SPAN("\r\n") : byte);
-    }
-    world->bytes += script.text.size / 8;
-    return tape_span(&script.text);
-}
+#include "connection/world.h"
 
 /* Adds a frame to those that will be sent together. */
 static void hold_message(struct world *world, struct cursor line)
 {
-    struct span body = expand(world, line);
-    char header[48];
-    snprintf(header, sizeof header, "Content-Length: %zu\r\n\r\n", body.size);
-    put_if_room(&script.frames, span_of_string(header));
-    put_if_room(&script.frames, body);
+    struct span body = script_expand(&world->script, line);
+    tape_put_frame(&world->held, body);
 }
 
-static struct span take_held(void)
+static struct span take_held(struct world *world)
 {
-    struct span frames = tape_span(&script.frames);
-    script.frames.size = 0;
+    struct span frames = tape_span(&world->held);
+    world->held.size = 0;
     return frames;
 }
 
 static void peer_message(struct world *world, struct cursor line)
 {
     hold_message(world, line);
-    world_send_as_peer(world, take_held());
+    world_send_as_peer(world, take_held(world));
 }
 
 static void executor_message(struct world *world, struct cursor line)
 {
     hold_message(world, line);
-    world_send_as_executor(world, take_held());
+    world_send_as_executor(world, take_held(world));
 }
 
 static void peer_bytes(struct world *world, struct cursor line)
 {
-    world_send_as_peer(world, expand(world, line));
+    world_send_as_peer(world, script_expand(&world->script, line));
 }
 
 static void executor_bytes(struct world *world, struct cursor line)
 {
-    world_send_as_executor(world, expand(world, line));
+    world_send_as_executor(world, script_expand(&world->script, line));
 }
 
 /* 0 means all. Returns how much is left. */
@@ -101,89 +54,96 @@ static size_t read_from(struct outbox *outbox, uint32_t size)
 
 static void peer_reads(struct world *world, struct cursor line)
 {
-    world->referee.read_outward = read_from(&world->connection.to_peer, take_number(&line));
-    if (!world->connection.run)
-        outbox_trim(&world->connection.to_peer);
+    struct connection *connection = &world->job.connection;
+    world->referee.read_outward = read_from(&connection->to_peer, take_number(&line));
+    if (!connection->run || connection->run->is_stopped)
+        outbox_trim(&connection->to_peer);
 }
 
 static void executor_reads(struct world *world, struct cursor line)
 {
-    struct outbox *outbox = connection_to_executor(&world->connection);
-    if (outbox)
-        world->referee.run.read_inward = read_from(outbox, take_number(&line));
+    if (referee_has_executor(&world->referee))
+        world->referee.run.read_inward =
+            read_from(&world->job.connection.run->to_executor, take_number(&line));
 }
 
 static void become_ready(struct world *world, struct cursor line)
 {
     (void)line;
-    struct judged_run *run = &world->referee.run;
-    if (!run->is_ready)
-        run->ready_ms = world->referee.now_ms;
-    run->is_ready = true;
-    connection_on_ready(&world->connection);
+    if (world->referee.run.stage == STAGE_STARTING)
+        world->executor->state = EXECUTOR_READY;
+    job_tend(&world->job);
 }
 
-/* The pool's reasons are printable ASCII, and shorter than a fault's message by 64. */
+/* The pool's reasons are printable. */
 static void become_unavailable(struct world *world, struct cursor line)
 {
-    char reason[FAULT_MAX_SIZE - 64] = "";
-    struct span text = expand(world, line);
-    for (size_t i = 0; i < text.size && i < sizeof reason - 1; i++)
+    char *reason = world->service.pool.failure;
+    struct span text = script_expand(&world->script, line);
+    memset(reason, 0, sizeof world->service.pool.failure);
+    for (size_t i = 0; i < text.size && i < sizeof world->service.pool.failure - 1; i++)
         reason[i] = (char)(span_is_printable(span_slice(text, i, 1)) ? text.bytes[i] : '?');
-    if (!world->referee.run.is_ready)
+    if (world->referee.run.stage == STAGE_STARTING) {
+        world->executor->state = EXECUTOR_FAILED;
         referee_expect_end(&world->referee, RPC_UNAVAILABLE);
-    connection_on_unavailable(&world->connection, reason);
+    }
+    job_tend(&world->job);
 }
 
 static void hang_up(struct world *world, struct cursor line)
 {
     (void)line;
-    const struct judged_run *run = &world->referee.run;
-    world->has_hung_up = run->is_ready;
-    world->referee.event.cause = RPC_CRASHED;
-    connection_on_hang_up(&world->connection);
-    REQUIRE(!run->is_open || !run->is_ready || run->is_signalled);
+    if (!referee_has_executor(&world->referee) || world->has_hung_up)
+        return;
+    referee_expect_hang_up(&world->referee);
+    world->has_hung_up = true;
+    world_let_read(world, SPAN_EMPTY);
 }
 
 static void exit_executor(struct world *world, struct cursor line)
 {
-    int signal = (int)(take_number(&line) % 65);
-    if (world->referee.run.is_ready)
-        referee_expect_end(&world->referee, signal == SIGSYS ? RPC_FORBIDDEN_CALL : RPC_CRASHED);
-    connection_on_exit(&world->connection, signal, (int)(take_number(&line) % 256));
+    int signal = (int)(take_number(&line) % 65), status = (int)(take_number(&line) % 256);
+    if (!referee_has_executor(&world->referee))
+        return;
+    referee_expect_exit(&world->referee, signal, world->reading);
+    world->executor->process.has_exited = true;
+    world->executor->process.exit_status = signal > 0 ? signal : status << 8;
+    job_tend(&world->job);
+}
+
+static void pass_time(struct world *world, uint64_t ms)
+{
+    referee_pass_time(&world->referee, ms);
+    run_set_time(&world->job.connection, world->referee.now_ms);
 }
 
 static void wait_ms(struct world *world, struct cursor line)
 {
-    referee_pass_time(&world->referee, take_number(&line), false);
+    pass_time(world, take_number(&line));
 }
 
 static void tick(struct world *world, struct cursor line)
 {
-    struct referee *referee = &world->referee;
-    referee_pass_time(referee, take_number(&line), true);
-    if (world->is_hidden)
-        referee->event.cause = RPC_CRASHED;
-    if (!referee->run.is_ready && referee->now_ms - referee->run.acquired_ms >= 90000)
-        referee->event.cause = RPC_UNAVAILABLE;
-    connection_on_tick(&world->connection);
-    referee_settle(referee);
-    referee_check_timers(referee, &world->usage, !world->is_hidden);
+    wait_ms(world, line);
+    world->is_ticking = true;
+    job_tend(&world->job);
+    world->is_ticking = false;
 }
 
 static void end_input(struct world *world, struct cursor line)
 {
     (void)line;
-    if (world->referee.run.asked > world->referee.run.recorded) /* a call is still open */
+    if (world->referee.run.outstanding > 0)
         referee_expect_end(&world->referee, RPC_CANCELLED);
-    connection_on_end_of_input(&world->connection);
+    connection_end_input(&world->job.connection);
+    job_settle(&world->job);
 }
 
 static void stop(struct world *world, struct cursor line)
 {
     (void)line;
     referee_expect_end(&world->referee, RPC_CANCELLED);
-    connection_stop(&world->connection, "the broker is shutting down");
+    job_stop(&world->job, "the broker is shutting down");
 }
 
 static void go_away(struct world *world, struct cursor line)
@@ -194,55 +154,29 @@ static void go_away(struct world *world, struct cursor line)
 
 static void use_resources(struct world *world, struct cursor line)
 {
-    world->usage.cpu_ms += take_number(&line);
-    world->usage.max_rss_kb += take_number(&line);
-    world->is_hidden = take_number(&line) > 0;
+    world->reading.cpu_ms += take_number(&line);
+    world->reading.max_rss_kb += take_number(&line);
+    world->reading.is_visible = take_number(&line) == 0;
+    world->is_slow_to_stop = take_number(&line) > 0;
 }
 
-static void set_refusal(struct world *world, struct cursor line)
+static void set_obstacle(struct world *world, struct cursor line)
 {
-    static const enum fault_code codes[] = {RPC_OK, RPC_BUSY, RPC_UNAVAILABLE, RPC_CANCELLED};
-    world->refusal = codes[take_number(&line) % COUNT_OF(codes)];
+    world_set_obstacle(world, (enum obstacle)(take_number(&line) % OBSTACLES));
 }
 
 static void set_description(struct world *world, struct cursor line)
 {
-    size_t size = take_number(&line) % 4096;
-    world->description.size = 0;
-    tape_put(&world->description, SPAN(",\"packages\":[]"));
-    memset(world->description.bytes + world->description.size, ' ', size);
-    world->description.size += size;
-}
-
-static void set_padding(struct world *world, struct cursor line)
-{
-    (void)world;
-    script.padding_count = take_number(&line) % (1 << 14);
-    script.padding = cursor_left(&line) > 0 ? cursor_take(&line, 16) : SPAN("x");
-}
-
-static void set_counter(struct world *world, struct cursor line)
-{
-    (void)world;
-    script.counter = take_number(&line);
+    static const char start[] = ",\"packages\":[]";
+    struct buffer *description = &world->service.pool.description;
+    description->size = sizeof start - 1 + take_number(&line) % 4096;
+    memset(description->bytes, ' ', description->size);
+    memcpy(description->bytes, start, sizeof start - 1);
 }
 
 static void set_chunk_size(struct world *world, struct cursor line)
 {
     world->chunk_size = take_number(&line);
-}
-
-static void set_repeats(struct world *world, struct cursor line)
-{
-    (void)world;
-    script.repeats = take_number(&line);
-}
-
-static void fail_allocations(struct world *world, struct cursor line)
-{
-    (void)world;
-    uint32_t spared = take_number(&line);
-    heap_fail(spared, take_number(&line));
 }
 
 static void (*const commands[128])(struct world *world, struct cursor line) = {
@@ -262,57 +196,47 @@ static void (*const commands[128])(struct world *world, struct cursor line) = {
     ['Z'] = end_input,          /* - */
     ['S'] = stop,               /* - */
     ['Q'] = go_away,            /* - */
-    ['u'] = use_resources,      /* CPU_MS RSS_KB HIDDEN */
-    ['a'] = set_refusal,        /* 0 to 3 */
+    ['u'] = use_resources,      /* CPU_MS RSS_KB HIDDEN SLOW_TO_STOP */
+    ['a'] = set_obstacle,       /* one of `enum obstacle` */
     ['d'] = set_description,    /* SIZE */
-    ['~'] = set_padding,        /* COUNT TEXT */
-    ['@'] = set_counter,        /* NUMBER, to which each text adds one */
     ['c'] = set_chunk_size,     /* SIZE */
-    ['*'] = set_repeats,        /* COUNT of repeats of the next line */
-    ['!'] = fail_allocations,   /* SPARED FAILING */
 };
 
-static void play(struct world *world, struct cursor lines)
-{
-    while (cursor_left(&lines) > 0) {
-        struct cursor line = cursor_over(take_line(&lines));
-        int letter = cursor_next(&line);
-        if (letter < 0 || letter >= (int)COUNT_OF(commands) || !commands[letter])
-            continue;
-        uint32_t repeats = script.repeats;
-        script.repeats = 0;
-        for (uint32_t i = 0; i <= repeats && world_goes_on(world); i++) {
-            commands[letter](world, line);
-            world_settle(world);
-        }
-    }
-}
-
-/* Time alone ends any run. If the orchestrator has gone, connection_free must. */
+/* Once a place is free, time alone ends any run. If the orchestrator has gone, job_stop must. */
 static void wind_down(struct world *world)
 {
-    for (int i = 0; i < 2 && !world->is_closed; i++)
-        tick(world, cursor_over(SPAN("600000")));
-    REQUIRE(world->is_closed || !world->connection.run);
-    connection_free(&world->connection);
-    inbox_free(&world->inbox);
-    REQUIRE(!world->referee.run.is_open || world->referee.run.is_recorded);
+    world_set_obstacle(world, OBSTACLE_NONE);
+    world_settle(world);
+    for (int i = 0; i < 2 && !world->is_closed; i++) {
+        tick(world, cursor_over(SPAN("14400000")));
+        world_settle(world);
+    }
+    REQUIRE(world->is_closed || !world->job.connection.run);
+    stop(world, cursor_over(SPAN_EMPTY));
+    world_settle(world);
+    world_close(world);
 }
 
 void fuzz_one(struct cursor input)
 {
-    struct cursor settings = cursor_over(take_line(&input));
-    struct world world = {.limits = limits_standard(), .description = tape_new(8192)};
-    script = (struct script){.text = tape_new(MAX_TEXT), .frames = tape_new(MAX_TEXT + 64)};
-    uint64_t *limits = world.limits.of;
-    limits[LIMIT_MESSAGE_BYTES] = world.inbox.parser.limit = 2048U << take_number(&settings) % 7;
-    limits[LIMIT_OUTPUT_BYTES] =
-        take_number(&settings) % (limits_output_ceiling(&world.limits) + 1);
-    world.connection =
-        (struct connection){.host = &world_host, .self = &world, .limits = &world.limits};
-    if (take_number(&settings) > 0)
-        world.connection.to_peer.framing = OUTBOX_WEBSOCKET;
-    referee_init(&world.referee, &world.connection);
-    play(&world, input);
-    wind_down(&world);
+    struct cursor line = cursor_over(take_line(&input));
+    struct settings settings = settings_standard();
+    uint64_t *limits = settings.limits.of;
+    limits[LIMIT_MESSAGE_BYTES] = 2048U << take_number(&line) % 7;
+    limits[LIMIT_OUTPUT_BYTES] = take_number(&line) % (limits_output_ceiling(&settings.limits) + 1);
+    bool is_websocket = take_number(&line) > 0;
+    settings.max_sessions = take_number(&line) == 0;
+    settings.max_queue = take_number(&line) == 0;
+    settings.max_runs = 1;
+
+    struct world *world = world_open(&settings, input);
+    if (is_websocket)
+        world->job.connection.to_peer.framing = OUTBOX_WEBSOCKET;
+    for (int letter; !world->is_closed && (letter = script_next(&world->script, &line));) {
+        if (commands[letter]) {
+            commands[letter](world, line);
+            world_settle(world);
+        }
+    }
+    wind_down(world);
 }

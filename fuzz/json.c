@@ -4,9 +4,8 @@
  */
 #include "wire/json.h"
 
-#include "model/value.h"
+#include "model/request.h"
 #include "wire/base64.h"
-#include "wire/control.h"
 #include "wire/fields.h"
 #include "wire/text.h"
 
@@ -49,6 +48,7 @@ static void check_string(const struct value *value)
     REQUIRE(span_equals((struct span){bytes, size}, value->text) && is_utf8(value->text));
     REQUIRE(needed == 0 || !text_decode(value->raw, bytes, needed - 1, &size));
     REQUIRE(text_is(value->raw, "execute") == value_is(value, "execute"));
+    REQUIRE(text_is_plain_path(value->raw) == span_is_plain_path(value->text));
 
     struct buffer quoted = {0}, ascii = {0};
     buffer_put(&quoted, SPAN("\""));
@@ -64,16 +64,12 @@ static void check_string(const struct value *value)
 
 static void check_count(const struct value *value)
 {
-    uint64_t count;
-    enum control_result result = control_read_count(value->raw, &count);
-    bool is_readable = value->type == VALUE_NUMBER && value->raw.size <= CONTROL_MAX_NUMBER_SIZE;
-    double number = is_readable ? value_number(value) : -1;
-    if (number > (double)CONTROL_MAX_COUNT)
-        number = (double)CONTROL_MAX_COUNT;
-    if (number >= 0 && number == (double)(uint64_t)number)
-        REQUIRE(result == CONTROL_OK && (double)count == number);
+    uint64_t count, expected;
+    struct fault fault;
+    if (fields_read_count(value->raw, "count", 0, &count, &fault))
+        REQUIRE(request_read_count(value, &expected) && count == expected);
     else
-        REQUIRE(result == CONTROL_NOT_A_COUNT);
+        REQUIRE(!request_read_count(value, &expected) && fault.code == RPC_INVALID_PARAMS);
 }
 
 static void check_value(const struct value *value)

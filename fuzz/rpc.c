@@ -1,5 +1,5 @@
 /*
- * The JSON-RPC decoder, the encoder and the reading of `execute`, against the reference reading.
+ * The JSON-RPC decoder, the encoder and the reading of params, against the reference reading.
  * Input: a message.
  */
 #include "model/message.h"
@@ -10,27 +10,28 @@ static void check_round_trip(const struct rpc_message *message, enum outbox_fram
 {
     struct outbox outbox = {.framing = framing};
     struct span body = message->body.size > 0 ? message->body : SPAN("{}");
-    REQUIRE(message->method.size > 0
-                ? rpc_send_request(&outbox, message->id, "call_tool", body)
-                : rpc_send_response(&outbox, message->id, message->kind, body));
+    buffer_put(message->method.size > 0 ? rpc_begin_request(&outbox, message->id, "call_tool")
+                                        : rpc_begin_response(&outbox, message->id, message->kind),
+               body);
+    REQUIRE(rpc_end(&outbox));
     struct cursor stream = cursor_over(outbox_pending(&outbox));
     struct message sent = message_take(&stream, framing);
     REQUIRE(cursor_left(&stream) == 0 && sent.size <= body.size + RPC_ENVELOPE_ROOM);
     REQUIRE(sent.kind == message->kind && span_equals(value_raw(sent.id), message->id));
     REQUIRE(span_equals(value_raw(sent.body), body));
-    outbox_free(&outbox);
+    buffer_free(&outbox.queue);
 }
 
 static void check_refusal(struct span id, const struct fault *fault)
 {
     struct outbox outbox = {0};
     REQUIRE(span_is_printable(span_of_string(fault->message)));
-    REQUIRE(rpc_send_error(&outbox, id, fault, SPAN_EMPTY));
+    REQUIRE(rpc_send_error(&outbox, id, fault->code, fault->message));
     struct cursor stream = cursor_over(outbox_pending(&outbox));
     struct message sent = message_take(&stream, outbox.framing);
     REQUIRE(message_code(&sent) == fault->code && span_equals(value_raw(sent.id), id));
     REQUIRE(sent.size <= limit_rules[LIMIT_MESSAGE_BYTES].least);
-    outbox_free(&outbox);
+    buffer_free(&outbox.queue);
 }
 
 /* Compares the message's id with the one in its params, as `cancel` does. */
@@ -55,23 +56,24 @@ static void check_tools(const struct request *request, const struct value *param
     }
 }
 
-static void check_execute(const struct rpc_message *message, const struct value *params)
+static void check_params(const struct rpc_message *message, const struct value *params,
+                         enum request_kind kind)
 {
-    struct limits ceiling = limits_standard(), expected;
+    struct limits ceiling = settings_standard().limits, expected;
     struct request request;
-    struct span code;
     struct fault fault;
-    bool accepted = request_read(&request, &ceiling, message->body, &code, &fault);
-    REQUIRE(accepted == request_predict(params, &ceiling, &expected));
-    if (accepted) {
-        REQUIRE(span_equals(code, value_raw(value_member(params, "code"))));
-        REQUIRE(memcmp(&request.limits, &expected, sizeof expected) == 0);
-        REQUIRE(request.stream == request_asks_stream(params));
-        check_tools(&request, params);
-    } else {
+    bool accepted = request_read(&request, kind, &ceiling, message->body, &fault);
+    REQUIRE(accepted == request_predict(params, kind, &ceiling, &expected));
+    if (!accepted) {
         REQUIRE(fault.code == RPC_INVALID_PARAMS);
         check_refusal(message->id, &fault);
+        return;
     }
+    REQUIRE(span_equals(request.code, value_raw(value_member(params, "code"))));
+    REQUIRE(memcmp(&request.limits, &expected, sizeof expected) == 0);
+    REQUIRE(request.stream == request_asks_stream(params));
+    REQUIRE(request.queue_ms == request_queue_ms(params));
+    check_tools(&request, params);
     buffer_free(&request.tools);
 }
 
@@ -98,6 +100,7 @@ void fuzz_one(struct cursor input)
     check_round_trip(&message, OUTBOX_WEBSOCKET);
     if (expected.kind == RPC_REQUEST) {
         check_id(expected.id, value_member(expected.body, "id"));
-        check_execute(&message, expected.body);
+        for (enum request_kind kind = REQUEST_EXECUTE; kind <= REQUEST_STEP; kind++)
+            check_params(&message, expected.body, kind);
     }
 }

@@ -8,7 +8,6 @@
 #include "model/handshake.h"
 #include "model/message.h"
 #include "support/heap.h"
-#include "support/wslay.h"
 #include "wire/base64.h"
 #include "wire/http.h"
 
@@ -18,6 +17,7 @@
 enum opcode {
     CONTINUATION = 0,
     TEXT = 1,
+    BINARY = 2,
     CLOSE = 8,
     PING = 9,
     PONG = 10,
@@ -26,81 +26,94 @@ enum opcode {
 struct forecast {
     struct tape messages, pings, joined;
     bool is_fragmented;
-    bool must_close;
-    bool may_omit_code; /* because the client did */
-    bool may_close; /* the input ends within a frame or a message, whose fault may show already */
+    unsigned close; /* the code that the server must close with, or WEBSOCKET_OPEN */
 };
 
-/* False if the stream ends within the frame. */
-static bool take_client_frame(struct cursor *stream, size_t *width, struct tape *payload)
+/* Unless it is final, text may end with the first bytes of a character. */
+static bool may_be_text(struct span text, bool is_final)
 {
-    int short_size = cursor_next(stream) & 127;
-    uint64_t size = short_size < 126 ? (uint64_t)short_size : 0;
-    *width = short_size < 126 ? 0 : short_size == 126 ? 2 : 8;
-    for (size_t i = 0; i < *width; i++)
-        size = size << 8 | (uint8_t)cursor_next(stream);
-    struct span mask = cursor_take(stream, 4);
-    if (mask.size < 4 || size > cursor_left(stream))
-        return false;
-    *payload = tape_new(size);
-    tape_put(payload, cursor_take(stream, size));
-    for (size_t i = 0; i < size; i++)
-        payload->bytes[i] ^= mask.bytes[i % 4];
-    return true;
+    for (size_t size; (size = character_size(text)) > 0;)
+        text = span_from(text, size);
+    int lead = text.size > 0 ? text.bytes[0] : 0;
+    return text.size == 0 || (!is_final && lead >= 0xc0 && lead <= 0xf4 &&
+                              text.size < 2U + (lead >= 0xe0) + (lead >= 0xf0));
 }
 
-/* False if the frame ends the connection. */
-static bool predict_frame(struct forecast *forecast, int first, struct span payload, size_t limit)
+static unsigned predict_close(struct span payload)
 {
-    bool is_final = first & 128;
-    int opcode = first & 127; /* with the reserved bits, which must be 0 */
-    forecast->may_omit_code = opcode == CLOSE && is_final && payload.size == 0;
-    if (opcode == PING || opcode == PONG) {
-        if (opcode == PING)
-            tape_put_record(&forecast->pings, payload);
-        return is_final && payload.size <= 125;
-    }
+    if (payload.size == 0)
+        return 1000;
+    unsigned code = payload.size >= 2 ? payload.bytes[0] * 256U + payload.bytes[1] : 0;
+    if (code < 1000 || (code > 1003 && code < 1007) || (code > 1014 && code < 3000) || code > 4999)
+        return 1002;
+    return is_utf8(span_from(payload, 2)) ? code : 1007;
+}
+
+static void predict_payload(struct forecast *forecast, int first, struct span payload)
+{
+    int opcode = first & 127;
+    if (opcode == CLOSE)
+        forecast->close = predict_close(payload);
+    if (opcode == PING)
+        tape_put_record(&forecast->pings, payload);
+    if (opcode >= CLOSE)
+        return;
     tape_put(&forecast->joined, payload);
-    if (opcode != (forecast->is_fragmented ? CONTINUATION : TEXT) ||
-        forecast->joined.size > limit || (is_final && !is_utf8(tape_span(&forecast->joined))))
-        return false;
-    forecast->is_fragmented = !is_final;
-    if (is_final) {
+    forecast->is_fragmented = first < 128;
+    if (!may_be_text(tape_span(&forecast->joined), !forecast->is_fragmented)) {
+        forecast->close = 1007;
+    } else if (!forecast->is_fragmented) {
         tape_put_record(&forecast->messages, tape_span(&forecast->joined));
         forecast->joined.size = 0;
     }
-    return true;
 }
 
-static struct forecast predict(struct cursor stream, size_t limit)
+/* What a frame's first two bytes call for. The opcode has the reserved bits, which must be 0. */
+static unsigned predict_start(const struct forecast *forecast, int first, int second)
 {
-    struct forecast forecast = {.messages = tape_new(stream.size),
-                                .pings = tape_new(stream.size),
-                                .joined = tape_new(stream.size)};
-    while (cursor_left(&stream) > 0 && !forecast.must_close && !forecast.may_close) {
-        int first = cursor_next(&stream);
-        bool is_masked = cursor_peek(&stream) >= 128;
-        struct tape payload;
-        size_t width;
-        if (!take_client_frame(&stream, &width, &payload))
-            forecast.may_close = true;
-        else if (!is_masked || (width > 0 && payload.size < (width == 2 ? 126 : 65536)))
-            forecast.must_close = true;
-        else
-            forecast.must_close = !predict_frame(&forecast, first, tape_span(&payload), limit);
-    }
-    forecast.may_close |= forecast.must_close || !is_utf8(tape_span(&forecast.joined));
-    return forecast;
+    int opcode = first & 127;
+    if (second < 128)
+        return 1002;
+    if (opcode == CLOSE || opcode == PING || opcode == PONG)
+        return first >= 128 && second - 128 <= 125 ? WEBSOCKET_OPEN : 1002;
+    if (opcode == (forecast->is_fragmented ? CONTINUATION : TEXT))
+        return WEBSOCKET_OPEN;
+    return opcode == BINARY && !forecast->is_fragmented ? 1003 : 1002;
+}
+
+/* False if the stream ends within the frame, or the connection with it. */
+static bool predict_frame(struct forecast *forecast, struct cursor *stream, size_t limit)
+{
+    int first = cursor_next(stream), second = cursor_next(stream);
+    if (second == CURSOR_END || (forecast->close = predict_start(forecast, first, second)))
+        return false;
+    size_t width = second < 254 ? 0 : second == 254 ? 2 : 8;
+    uint64_t size = width == 0 ? (uint64_t)second - 128 : 0;
+    for (size_t i = 0; i < width; i++)
+        size = size << 8 | (uint8_t)cursor_next(stream);
+    struct span mask = cursor_take(stream, 4);
+    if (mask.size < 4)
+        return false;
+    if ((width > 0 && size < (width == 2 ? 126 : 65536)) || size >> 63)
+        forecast->close = 1002;
+    else if ((first & 127) < CLOSE && forecast->joined.size + size > limit)
+        forecast->close = 1009;
+    if (forecast->close != WEBSOCKET_OPEN || size > cursor_left(stream))
+        return false;
+
+    struct tape payload = tape_new(size);
+    tape_put(&payload, cursor_take(stream, size));
+    for (size_t i = 0; i < size; i++)
+        payload.bytes[i] ^= mask.bytes[i % 4];
+    predict_payload(forecast, first, tape_span(&payload));
+    return forecast->close == WEBSOCKET_OPEN;
 }
 
 struct session {
-    size_t limit;
     struct http_token token;
     enum http_verdict verdict;
     size_t head_size;
-    enum websocket_close close;
-    bool is_undecided; /* wslay checks the reason in a close frame unevenly while it comes in pieces
-                        */
+    bool is_closed;
 
     struct http_request *request;
     struct websocket websocket;
@@ -108,12 +121,10 @@ struct session {
     struct tape messages, echoed, output;
 };
 
-static void echo(void *receiver, struct span message)
+static bool send_text(struct outbox *outbox, struct span text)
 {
-    struct session *session = receiver;
-    tape_put_record(&session->messages, message);
-    if (outbox_send(&session->outbox, &message, 1))
-        tape_put_record(&session->echoed, message);
+    buffer_put(outbox_begin(outbox), text);
+    return outbox_end(outbox);
 }
 
 static void check_upgrade(const struct session *session, struct span answer)
@@ -135,12 +146,15 @@ static void check_upgrade(const struct session *session, struct span answer)
     REQUIRE(span_equals(buffer_span(&proof), (struct span){digest, sizeof digest}));
 }
 
-static void check_refusal(enum http_verdict verdict, struct span answer)
+static void check_refusal(const struct session *session, struct span answer)
 {
     REQUIRE(span_begins(answer, SPAN("HTTP/1.1 ")));
-    REQUIRE(span_begins(span_from(answer, 9), span_of_string(http_status(verdict))));
+    REQUIRE(span_begins(span_from(answer, 9), span_of_string(http_status(session->verdict))));
     struct cursor length = cursor_over(handshake_header(answer, "content-length"));
-    struct span head = span_slice(answer, 0, answer.size - take_number(&length));
+    size_t body_size = session->request->is_head ? 0 : take_number(&length);
+    struct span head = span_slice(answer, 0, answer.size - body_size);
+    if (session->request->is_head)
+        REQUIRE(memmem(session->request->head, session->request->size, "HEAD ", 5));
     REQUIRE(span_ends(head, SPAN("\r\n\r\n")));
 }
 
@@ -151,47 +165,39 @@ static void shake_hands(struct session *session, struct cursor *chunk)
     REQUIRE(session->verdict != HTTP_INCOMPLETE || cursor_left(chunk) == 0);
     if (session->verdict == HTTP_INCOMPLETE)
         return;
-    bool answered = http_answer(&session->outbox, session->verdict, session->request->key);
+    bool answered = http_answer(&session->outbox, session->verdict, session->request);
     struct span answer = outbox_pending(&session->outbox);
     if (!answered)
         REQUIRE(heap_failures() > 0 && answer.size == 0);
     else if (session->verdict == HTTP_UPGRADE)
         check_upgrade(session, answer);
     else
-        check_refusal(session->verdict, answer);
+        check_refusal(session, answer);
     outbox_consume(&session->outbox, answer.size);
-    if (session->verdict == HTTP_UPGRADE && !(answered && websocket_open(&session->websocket)))
-        session->close = WEBSOCKET_NO_MEMORY;
 }
 
 static void read_frames(struct session *session, struct cursor *chunk)
 {
-    session->close = websocket_read(&session->websocket, chunk);
-    if (session->close == WEBSOCKET_OPEN) {
-        REQUIRE(cursor_left(chunk) == 0);
-    } else {
-        websocket_close(&session->websocket, session->close);
-        struct span late = SPAN("late");
-        REQUIRE(outbox_send(&session->outbox, &late, 1) && websocket_ping(&session->websocket));
+    struct websocket *websocket = &session->websocket;
+    for (struct span message; websocket_next(websocket, chunk, &session->outbox, &message);) {
+        tape_put_record(&session->messages, message);
+        if (send_text(&session->outbox, message))
+            tape_put_record(&session->echoed, message);
     }
-    /* A ping is six bytes on the wire, and a queued pong until the chunk has been read. */
-    REQUIRE(heap_peak() <= 32768 + session->limit * 3 + 32 * chunk->size);
+    session->is_closed = websocket->close != WEBSOCKET_OPEN;
+    REQUIRE(session->is_closed || cursor_left(chunk) == 0);
+    REQUIRE(!websocket->is_too_large || websocket->close == 1009);
+    if (session->is_closed) {
+        websocket_close(websocket, &session->outbox, WEBSOCKET_GOING_AWAY);
+        REQUIRE(send_text(&session->outbox, SPAN("late")) && websocket_ping(&session->outbox));
+    }
+    REQUIRE(heap_peak() <= 32768 + websocket->limit * 3 + 2 * chunk->size);
 
     tape_put(&session->output, outbox_pending(&session->outbox));
     outbox_consume(&session->outbox, outbox_pending(&session->outbox).size);
     outbox_trim(&session->outbox);
     (void)heap_peak();
-    REQUIRE(heap_held() <= 32768 + session->limit * 3 / 2 || session->close != WEBSOCKET_OPEN ||
-            heap_failures() > 0);
-}
-
-static bool has_right_code(const struct session *session, const struct forecast *forecast,
-                           struct span payload)
-{
-    if (payload.size < 2)
-        return payload.size == 0 && forecast->may_omit_code;
-    return session->close == WEBSOCKET_PROTOCOL_ERROR ||
-           payload.bytes[0] * 256U + payload.bytes[1] == session->close;
+    REQUIRE(heap_held() <= 32768 + websocket->limit * 3 / 2 || heap_failures() > 0);
 }
 
 static void check_output(const struct session *session, const struct forecast *forecast)
@@ -206,63 +212,56 @@ static void check_output(const struct session *session, const struct forecast *f
         if (opcode == TEXT || opcode == PONG)
             tape_put_record(opcode == TEXT ? &echoes : &pongs, payload);
         else
-            REQUIRE(opcode == CLOSE &&
-                    (has_right_code(session, forecast, payload) || heap_failures() > 0));
+            REQUIRE(opcode == CLOSE && payload.size == 2 &&
+                    payload.bytes[0] * 256U + payload.bytes[1] == session->websocket.close);
     }
     REQUIRE(span_equals(tape_span(&echoes), tape_span(&session->echoed)));
     REQUIRE(span_begins(tape_span(&forecast->pings), tape_span(&pongs)));
-    if (session->close == WEBSOCKET_OPEN)
-        REQUIRE(opcode != CLOSE && pongs.size == forecast->pings.size);
-    else
-        REQUIRE(opcode == CLOSE || heap_failures() > 0);
+    REQUIRE(pongs.size == forecast->pings.size || (session->is_closed && heap_failures() > 0));
+    REQUIRE((opcode == CLOSE) == session->is_closed || (session->is_closed && heap_failures() > 0));
 }
 
-static void check_frames(struct session *session, struct cursor stream)
+static void check_frames(const struct session *session, struct cursor stream)
 {
     cursor_take(&stream, session->head_size);
-    struct forecast forecast = predict(stream, session->limit);
+    struct forecast forecast = {tape_new(stream.size), tape_new(stream.size),
+                                tape_new(stream.size)};
+    while (predict_frame(&forecast, &stream, session->websocket.limit))
+        continue;
     REQUIRE(span_begins(tape_span(&forecast.messages), tape_span(&session->messages)));
-    if (session->close == WEBSOCKET_OPEN || heap_failures() == 0) {
+    if (session->websocket.close != WEBSOCKET_NO_MEMORY || heap_failures() == 0) {
         REQUIRE(session->messages.size == forecast.messages.size);
-        REQUIRE(session->close == WEBSOCKET_OPEN ? !forecast.must_close : forecast.may_close);
+        REQUIRE(session->websocket.close == forecast.close);
     }
     check_output(session, &forecast);
-    session->is_undecided = forecast.may_close && !forecast.must_close;
 }
 
 static void serve(struct session *session, struct chunker chunker)
 {
     struct cursor stream = chunker.input;
     session->request = __real_calloc(1, sizeof *session->request);
-    session->websocket = (struct websocket){
-        .limit = session->limit, .outbox = &session->outbox, .deliver = echo, .receiver = session};
+    session->outbox.framing = OUTBOX_WEBSOCKET;
     session->messages = tape_new(stream.size);
     session->echoed = tape_new(stream.size);
     session->output = tape_new(stream.size + 8);
-    if (session->verdict == HTTP_UPGRADE && !websocket_open(&session->websocket))
-        session->close = WEBSOCKET_NO_MEMORY;
-
     for (struct cursor chunk; chunker_next(&chunker, &chunk);) {
         if (session->verdict == HTTP_INCOMPLETE)
             shake_hands(session, &chunk);
-        if (session->verdict == HTTP_UPGRADE && session->close == WEBSOCKET_OPEN)
+        if (session->verdict == HTTP_UPGRADE && !session->is_closed)
             read_frames(session, &chunk);
     }
     if (session->verdict == HTTP_UPGRADE)
         check_frames(session, stream);
-    websocket_free(&session->websocket);
-    /* wslay 1.1.1 loses the two blocks of a control frame if it has no memory to queue them. */
-    REQUIRE(wslay_reclaim() <= 2 * heap_failures());
-    outbox_free(&session->outbox);
+    buffer_free(&session->websocket.message);
+    buffer_free(&session->outbox.queue);
     __real_free(session->request);
     (void)heap_peak();
 }
 
 void fuzz_one(struct cursor input)
 {
-    wslay_use_wrapped_heap();
     struct cursor settings = cursor_over(take_line(&input));
-    struct session whole = {.limit = take_number(&settings)};
+    struct session whole = {.websocket.limit = take_number(&settings)};
     uint32_t chunk_size = 1 + take_number(&settings);
     uint32_t spared = take_number(&settings), failing = take_number(&settings);
     if (take_number(&settings) > 0)
@@ -279,6 +278,5 @@ void fuzz_one(struct cursor input)
     heap_fail(spared, failing);
     serve(&cut, (struct chunker){.input = input, .most = chunk_size});
     REQUIRE(cut.verdict == whole.verdict && cut.head_size == whole.head_size);
-    REQUIRE(cut.close == whole.close || whole.is_undecided || heap_failures() > 0);
     REQUIRE(whole.verdict == expected);
 }

@@ -20,6 +20,10 @@ jobs:
       matrix:
         sanitizer: [address, undefined, memory]
     steps:
+      # The next step looks for .clusterfuzzlite/project.yaml in the workspace, to choose its image.
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
         with:
           language: c

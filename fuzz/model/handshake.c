@@ -96,10 +96,15 @@ static enum http_verdict judge(struct span head, bool needs_token)
         return HTTP_MALFORMED;
     if (handshake_header(head, "origin").bytes)
         return HTTP_FROM_BROWSER;
-    if (!span_equals(method, SPAN("GET")))
-        return HTTP_WRONG_METHOD;
-    if (span_equals(cursor_take_until(&target, '?'), SPAN("/healthz")))
+    struct span path = cursor_take_until(&target, '?');
+    bool is_get = span_equals(method, SPAN("GET"));
+    bool may_probe = is_get || span_equals(method, SPAN("HEAD"));
+    if (may_probe && span_equals(path, SPAN("/healthz")))
         return HTTP_HEALTHY;
+    if (may_probe && span_equals(path, SPAN("/livez")) && !lists(head, "upgrade", "websocket"))
+        return HTTP_WORKING;
+    if (!is_get)
+        return HTTP_WRONG_METHOD;
     struct span scheme = split(&token, ' ');
     if (needs_token && !(span_is_named(scheme, "bearer") && span_equals(token, SPAN("secret"))))
         return HTTP_NO_TOKEN;

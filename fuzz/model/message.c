@@ -10,9 +10,8 @@ static bool pick(const struct value *root, const char *name, unsigned types,
     *picked = NULL;
     if (!member)
         return true;
-    for (const struct value *later = member->next; later; later = later->next)
-        if (span_equals(later->name, member->name))
-            return false;
+    if (!value_single_member(root, name))
+        return false;
     if (types & (1U << member->type))
         *picked = member;
     return *picked || member->type == VALUE_NULL;

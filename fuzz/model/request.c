@@ -1,5 +1,7 @@
 #include "model/request.h"
 
+#include <sys/param.h>
+
 bool shape_fits(const struct value *object, const struct shape *shapes, size_t count)
 {
     size_t known = 0;
@@ -36,47 +38,77 @@ static bool are_tools(const struct value *tools)
     return tools->count <= 4096;
 }
 
-static bool lower_limit(const struct value *asked, uint64_t least, uint64_t *limit)
+bool request_read_count(const struct value *value, uint64_t *count)
 {
-    double number = value_number(asked);
-    if (asked->raw.size > 32 || number < (double)least ||
-        (number < 999999999999999.0 && number != (double)(uint64_t)number))
+    if (!value_has_type(value, VALUE_NUMBER) || value->raw.size > 32 || value_number(value) < 0)
         return false;
-    if (number < (double)*limit)
-        *limit = (uint64_t)number;
-    return true;
+    double number =
+        value_number(value) < 999999999999999.0 ? value_number(value) : 999999999999999.0;
+    *count = (uint64_t)number;
+    return (double)*count == number;
 }
 
-static bool lower_limits(const struct value *object, struct limits *limits)
+static bool lower_limits(const struct value *object, bool is_step, struct limits *limits)
 {
+    static const struct {
+        const char *name;
+        uint64_t least;
+        bool is_fixed; /* for a session's life */
+    } rules[LIMIT_COUNT] = {
+        [LIMIT_TIMEOUT_MS] = {"timeout_ms", 1, false},
+        [LIMIT_DEADLINE_MS] = {"deadline_ms", 1, false},
+        [LIMIT_MEMORY_MB] = {"memory_mb", 1, true},
+        [LIMIT_SCRATCH_MB] = {"scratch_mb", 1, true},
+        [LIMIT_MESSAGE_BYTES] = {"max_message_bytes", 2048, true},
+        [LIMIT_OUTPUT_BYTES] = {"max_output_bytes", 0, false},
+        [LIMIT_TOOL_CALLS] = {"max_tool_calls", 0, false},
+        [LIMIT_THREADS] = {"max_threads", 0, true},
+    };
     struct shape shapes[LIMIT_COUNT];
     for (size_t i = 0; i < LIMIT_COUNT; i++)
-        shapes[i] = (struct shape){limit_rules[i].name, VALUE_NUMBER, false};
+        shapes[i] = (struct shape){rules[i].name, VALUE_NUMBER, false};
     if (object && !shape_fits(object, shapes, LIMIT_COUNT))
         return false;
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
-        const struct value *asked = value_member_unless_null(object, shapes[i].name);
-        if (asked && !lower_limit(asked, limit_rules[i].least, &limits->of[i]))
+        const struct value *asked = value_member_unless_null(object, rules[i].name);
+        uint64_t count = limits->of[i];
+        if (asked && (!request_read_count(asked, &count) || count < rules[i].least))
             return false;
+        if (count < limits->of[i] && is_step && rules[i].is_fixed)
+            return false;
+        limits->of[i] = MIN(count, limits->of[i]);
     }
-    if (limits->of[LIMIT_OUTPUT_BYTES] > limits_output_ceiling(limits))
-        limits->of[LIMIT_OUTPUT_BYTES] = limits_output_ceiling(limits);
+    limits->of[LIMIT_OUTPUT_BYTES] =
+        MIN(limits->of[LIMIT_OUTPUT_BYTES], (limits->of[LIMIT_MESSAGE_BYTES] - 1024) / 2);
     return true;
 }
 
-bool request_predict(const struct value *params, const struct limits *ceiling,
-                     struct limits *limits)
+bool request_predict(const struct value *params, enum request_kind kind,
+                     const struct limits *ceiling, struct limits *limits)
 {
     static const struct shape shapes[] = {
-        {"code", VALUE_STRING, true},    {"inputs", VALUE_OBJECT, false},
-        {"tools", VALUE_ARRAY, false},   {"files", VALUE_OBJECT, false},
-        {"limits", VALUE_OBJECT, false}, {"stream", VALUE_BOOLEAN, false},
+        {"queue_ms", VALUE_NUMBER, false},  {"limits", VALUE_OBJECT, false},
+        {"code", VALUE_STRING, true},       {"inputs", VALUE_OBJECT, false},
+        {"tools", VALUE_ARRAY, false},      {"files", VALUE_OBJECT, false},
+        {"stdin", VALUE_STRING, false},     {"stream", VALUE_BOOLEAN, false},
+        {"transfers", VALUE_OBJECT, false},
     };
     const struct value *tools = value_member_unless_null(params, "tools");
+    const struct value *queue = value_member_unless_null(params, "queue_ms");
+    bool is_step = kind == REQUEST_STEP;
     *limits = *ceiling;
-    return shape_fits(params, shapes, COUNT_OF(shapes)) && (!tools || are_tools(tools)) &&
-           shape_is_files(value_member(params, "files")) &&
-           lower_limits(value_member_unless_null(params, "limits"), limits);
+    bool fits = kind == REQUEST_SESSION
+                    ? !params || shape_fits(params, shapes, 2)
+                    : shape_fits(params, shapes + is_step, COUNT_OF(shapes) - is_step);
+    return fits && (!tools || are_tools(tools)) && shape_is_files(value_member(params, "files")) &&
+           (!queue || request_read_count(queue, &(uint64_t){0})) &&
+           lower_limits(value_member_unless_null(params, "limits"), is_step, limits);
+}
+
+uint64_t request_queue_ms(const struct value *params)
+{
+    uint64_t count;
+    return request_read_count(value_member(params, "queue_ms"), &count) ? count : 0;
 }
 
 bool request_asks_stream(const struct value *params)

@@ -253,6 +253,15 @@ const struct value *value_member_unless_null(const struct value *object, const c
     return value_has_type(member, VALUE_NULL) ? NULL : member;
 }
 
+const struct value *value_single_member(const struct value *object, const char *name)
+{
+    const struct value *member = value_member(object, name);
+    for (const struct value *later = member ? member->next : NULL; later; later = later->next)
+        if (span_equals(later->name, member->name))
+            return NULL;
+    return member;
+}
+
 bool value_has_type(const struct value *value, enum value_type type)
 {
     return value && value->type == type;
@@ -275,6 +284,13 @@ double value_number(const struct value *value)
     tape_put(&text, value->raw);
     text.bytes[text.size] = 0;
     return strtod((const char *)text.bytes, NULL);
+}
+
+uint64_t value_count(const struct value *object, const char *name)
+{
+    double number = value_number(value_member(object, name));
+    REQUIRE(number >= 0 && number < 1e18 && number == (double)(uint64_t)number);
+    return (uint64_t)number;
 }
 
 struct span value_text(const struct value *value)

@@ -33,12 +33,14 @@ const struct value *value_parse_leading_members(struct span document);
 /* These accept NULL, which stands for an absent value. */
 const struct value *value_member(const struct value *object, const char *name);
 const struct value *value_member_unless_null(const struct value *object, const char *name);
+const struct value *value_single_member(const struct value *object, const char *name);
 bool value_has_type(const struct value *value, enum value_type type);
 bool value_is(const struct value *value, const char *text);
 struct span value_raw(const struct value *value);
 
 /* These require the type. */
 double value_number(const struct value *value);
+uint64_t value_count(const struct value *object, const char *name); /* a whole number */
 struct span value_text(const struct value *value);
 
 /* The size of the well-formed character that the text begins with, or 0. */

@@ -1,6 +1,6 @@
 /*
- * Stands between the product and cJSON, in every harness. All that cJSON is given to read, and all
- * that it prints, must mean the same to it and to the reference parser.
+ * Stands between the product and cJSON, in every harness. All that cJSON is given to read must
+ * mean the same to it and to the reference parser.
  */
 #pragma once
 

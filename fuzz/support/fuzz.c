@@ -89,11 +89,34 @@ void tape_put(struct tape *tape, struct span bytes)
     tape->size += bytes.size;
 }
 
+void tape_put_if_room(struct tape *tape, struct span bytes)
+{
+    if (bytes.size <= tape->capacity - tape->size)
+        tape_put(tape, bytes);
+}
+
+void tape_put_frame(struct tape *tape, struct span body)
+{
+    char header[48];
+    snprintf(header, sizeof header, "Content-Length: %zu\r\n\r\n", body.size);
+    if (strlen(header) + body.size > tape->capacity - tape->size)
+        return;
+    tape_put(tape, span_of_string(header));
+    tape_put(tape, body);
+}
+
 void tape_put_record(struct tape *tape, struct span bytes)
 {
     uint32_t size = (uint32_t)bytes.size;
     tape_put(tape, (struct span){(const uint8_t *)&size, sizeof size});
     tape_put(tape, bytes);
+}
+
+struct span span_keep(struct span bytes)
+{
+    struct tape copy = tape_new(bytes.size);
+    tape_put(&copy, bytes);
+    return tape_span(&copy);
 }
 
 struct span span_slice(struct span whole, size_t start, size_t size)
@@ -151,4 +174,15 @@ struct span span_trim(struct span text)
     while (text.size > 0 && isblank(text.bytes[text.size - 1]))
         text.size--;
     return text;
+}
+
+bool span_is_plain_path(struct span text)
+{
+    struct cursor cursor = cursor_over(text);
+    do {
+        struct span part = cursor_take_until(&cursor, '/');
+        if (span_begins(SPAN(".."), part) || memchr(part.bytes, 0, part.size))
+            return false;
+    } while (cursor_accept(&cursor, '/'));
+    return true;
 }

@@ -45,6 +45,11 @@ struct tape {
 struct tape tape_new(size_t capacity);
 void tape_put(struct tape *tape, struct span bytes);
 
+void tape_put_if_room(struct tape *tape, struct span bytes);
+
+/* Puts a Content-Length header first. Without room for both it puts nothing. */
+void tape_put_frame(struct tape *tape, struct span body);
+
 /* Puts the size first, so that tapes are equal only if they hold the same records. */
 void tape_put_record(struct tape *tape, struct span bytes);
 
@@ -52,6 +57,9 @@ static inline struct span tape_span(const struct tape *tape)
 {
     return (struct span){tape->bytes, tape->size};
 }
+
+/* A copy in scratch memory. */
+struct span span_keep(struct span bytes);
 
 struct span span_slice(struct span whole, size_t start, size_t size);
 struct span span_from(struct span whole, size_t start);
@@ -68,3 +76,6 @@ bool span_is_token(struct span text);
 
 /* Without the spaces and tabs at its ends. */
 struct span span_trim(struct span text);
+
+/* Is this a relative path with no zero byte, and no part that is empty, "." or ".."? */
+bool span_is_plain_path(struct span text);

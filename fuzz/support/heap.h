@@ -1,6 +1,6 @@
 /*
  * Counts the product's allocations, and makes chosen ones fail. The linker's --wrap brings it those
- * of src/; support/cjson.h and support/wslay.h bring the libraries'.
+ * of src/; support/cjson.h brings cJSON's.
  */
 #pragma once
 
