@@ -22,10 +22,9 @@ enum {
     REFILL_MS = 3,         /* while a spare is left, no clone competes with a run this young */
 };
 
-#define EACH_EXECUTOR(executor, pool)                            \
-    struct executor *executor = TAILQ_FIRST(&(pool)->executors); \
-    executor;                                                    \
-    executor = TAILQ_NEXT(executor, link)
+#define EACH_EXECUTOR(pool)                                                     \
+    for (struct executor *executor = TAILQ_FIRST(&(pool)->executors); executor; \
+         executor = TAILQ_NEXT(executor, link))
 
 /* `members` is what stands between the braces of the template's description. */
 static void set_description(struct pool *pool, struct span members)
@@ -91,7 +90,7 @@ static void fail(struct pool *pool, bool is_final, struct span reason)
     pool->has_settled |= is_final;
     back_off(pool, is_final, "the template dies");
     drop_template(pool);
-    for (EACH_EXECUTOR(executor, pool))
+    EACH_EXECUTOR (pool)
         if (executor->state < EXECUTOR_READY)
             restart(pool, executor, is_final ? EXECUTOR_FAILED : EXECUTOR_WANTED);
 }
@@ -208,7 +207,7 @@ bool pool_reap(struct pool *pool)
     struct rusage final;
     pid_t pid;
     while ((pid = kernel_reap(&status, &final)) > 0) {
-        for (EACH_EXECUTOR(executor, pool)) {
+        EACH_EXECUTOR (pool) {
             if (executor->process.pid == pid && !executor->process.has_exited) {
                 executor->process.has_exited = true;
                 executor->process.exit_status = status;
@@ -239,7 +238,7 @@ static struct executor *add_executor(struct pool *pool, struct launch_request re
 struct executor *pool_claim(struct pool *pool, struct launch_request request, struct task *owner)
 {
     struct executor *best = NULL;
-    for (EACH_EXECUTOR(executor, pool))
+    EACH_EXECUTOR (pool)
         if (is_spare(executor, request) && (!best || executor->state > best->state))
             best = executor;
     if (!best)
@@ -341,7 +340,7 @@ void pool_tend(struct pool *pool)
     if (loop_take_events(&pool->template.control))
         hear_template(pool);
     bool is_overdue = false;
-    for (EACH_EXECUTOR(executor, pool)) {
+    EACH_EXECUTOR (pool) {
         if (executor->state < EXECUTOR_USED && loop_take_events(&executor->process.channel))
             hear_executor(pool, executor);
         else if (executor->process.died_unread && executor->owner)
@@ -361,7 +360,7 @@ void pool_tend(struct pool *pool)
 
 bool pool_is_healthy(const struct pool *pool)
 {
-    for (EACH_EXECUTOR(executor, pool))
+    EACH_EXECUTOR (pool)
         if (!executor->owner && executor->state == EXECUTOR_READY)
             return true;
     return pool->failure[0] == '\0';
@@ -376,7 +375,7 @@ void pool_stop_spares(struct pool *pool)
 void pool_close(struct pool *pool)
 {
     drop_template(pool);
-    for (EACH_EXECUTOR(executor, pool))
+    EACH_EXECUTOR (pool)
         executor->state = EXECUTOR_FAILED;
     take_census(pool, (struct launch_request){0});
     assert(TAILQ_EMPTY(&pool->executors));

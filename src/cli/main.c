@@ -35,12 +35,13 @@ int main(int count, char **arguments)
         if (strcmp(*word, "--version") == 0)
             return !save_write(STDOUT_FILENO, SPAN("glovebox " BUILD_VERSION "\n"));
     }
-    for (size_t i = 0; count > 1 && i < COUNT_OF(commands); i++)
-        if (strcmp(arguments[1], commands[i].name) == 0)
+    const char *name = count > 1 ? arguments[1] : NULL;
+    for (size_t i = 0; name && i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
             return options_parse(&settings, commands[i].command, arguments + 2, &fault)
                        ? commands[i].perform(&settings)
                        : command_fail(&fault);
     fault_usage(&fault, "%s%s; the commands are run, serve, doctor and policy; see glovebox --help",
-                count > 1 ? "unknown command " : "no command", count > 1 ? arguments[1] : "");
+                name ? "unknown command " : "no command", name ? name : "");
     return command_fail(&fault);
 }

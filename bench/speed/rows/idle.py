@@ -7,7 +7,7 @@ from ..results import Row, expect, round_figure
 from ..sampling import Effort
 
 SETTLE_SECONDS = 1
-ROLES = {"glovebox-tmpl": "template", "glovebox-exec": "spare"}
+ROLES = {"glovebox-keep": "keeper", "glovebox-tmpl": "template", "glovebox-exec": "spare"}
 
 
 def measure(effort: Effort) -> Row:
