@@ -79,7 +79,7 @@ void run_on_logged(struct connection *connection, const struct fault *refusal)
         run->phase = is_step ? RUN_STEP_OVER : RUN_OVER;
         return;
     }
-    run->tick_ms = RUN_NEVER;
+    run->tick_ms = run->life_ms; /* or steps that are shorter than a tick would outlive it */
     enter(connection, is_step ? RUN_RUNNING : RUN_QUEUED, is_step ? SIGCONT : 0,
           run->request.queue_ms);
     if (run->id.size > 0)
