@@ -7,6 +7,7 @@ ERRNO = 0x00050000
 KILL = 0x80000000
 
 CALL = ["nr", "arch", "ip", *(f"arg{i}" for i in range(6))]
+INPUTS = [f"(declare-const {name} (_ BitVec {32 if name in CALL[:2] else 64}))" for name in CALL]
 JUMPS = {0x15: "=", 0x25: "bvugt", 0x35: "bvuge"}
 LOAD, AND, JUMP, RETURN = 0x20, 0x54, 0x05, 0x06
 MAX_INSTRUCTIONS = 4096
@@ -62,8 +63,7 @@ def translate(program: list[list[int]], script: list[str]) -> str:
 
 def define_verdict(filters: list[list[list[int]]]) -> list[str]:
     """Defines `verdict`: the least action, as a signed number; of equals, the last one loaded."""
-    script = [f"(declare-const {name} (_ BitVec 32))" for name in CALL[:2]]
-    script += [f"(declare-const {name} (_ BitVec 64))" for name in CALL[2:]]
+    script = INPUTS.copy()
     verdict = word(ALLOW)
     for program in reversed(filters):
         result = translate(program, script)

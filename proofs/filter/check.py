@@ -1,6 +1,7 @@
-"""Proves with z3 that the compiled filters mean what policy.h says, for every possible call.
+"""Proves with z3 that the compiled filters mean what src/policy says, for every possible call.
 
-Usage: check.py FOLDER, which holds dump-ARCHITECTURE and the kernel's macros, ARCHITECTURE.macros.
+Usage: check.py FOLDER. For each architecture the folder holds the program dump-ARCHITECTURE, the
+rows as ARCHITECTURE.json, and the kernel's macros as ARCHITECTURE.macros.
 """
 
 import json
@@ -12,33 +13,36 @@ from errno import ENOSYS
 from pathlib import Path
 from typing import NamedTuple
 
-from bpf import ALLOW, ERRNO, KILL, define, define_verdict, wide, word
+from bpf import ALLOW, ERRNO, INPUTS, KILL, define, define_verdict, wide, word
 from required import PROMISES, gives
 
 AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "i386": 0x40000003, "arm": 0x40000028}
+BITS = {"template": 1, "executor": 2, "broker": 4, "reader": 8, "saver": 16}  # as in policy.h
+SANDBOXED = ["template", "executor"]
 MODES = ["allowlist", "denylist"]
 # x32 shares x86-64's architecture token and sets bit 30. -1 is no call, in either ABI.
 X32 = f"(and (bvuge nr {word(0x40000000)}) (distinct nr {word(0xFFFFFFFF)}))"
 
 
 class Row(NamedTuple):
+    processes: int
     calls: str
-    action: str
+    action: int
     error: int
-    test: str
-    argument: int
-    mask: int
-    value: int
+    conditions: list[list[int]]
 
-    def verdict(self) -> int:
-        return {"kill": KILL, "errno": ERRNO | self.error, "allow": ALLOW}[self.action]
+    def verdict(self, process: str) -> int | None:
+        """None if the row is not about the process. The template may do what its clone gives up."""
+        if self.processes & BITS[process]:
+            return [KILL, ERRNO | self.error, ALLOW][self.action]
+        return ALLOW if process == "template" and self.processes == BITS["executor"] else None
 
     def condition(self) -> str:
-        return {
-            "always": "true",
-            "masked": f"(= (bvand arg{self.argument} {wide(self.mask)}) {wide(self.value)})",
-            "not": f"(distinct arg{self.argument} {wide(self.value)})",
-        }[self.test]
+        terms = [
+            f"({'distinct' if differs else '='} (bvand arg{argument} {wide(mask)}) {wide(value)})"
+            for argument, mask, value, differs in self.conditions
+        ]
+        return f"(and true {' '.join(terms)})"
 
 
 def read_numbers(path: Path) -> dict[str, int]:
@@ -52,17 +56,18 @@ def read_numbers(path: Path) -> dict[str, int]:
 
 
 class Target:
-    """One architecture in one mode."""
+    """One kind of process, on one architecture, in one mode."""
 
-    def __init__(self, folder: Path, architecture: str, mode: str) -> None:
-        dump = json.loads(
-            subprocess.check_output([folder / f"dump-{architecture}", architecture, mode])
-        )
-        self.architecture, self.mode = architecture, mode
+    def __init__(self, folder: Path, architecture: str, process: str, mode: str) -> None:
+        self.architecture, self.process, self.mode = architecture, process, mode
+        self.title = " ".join([architecture, process, *([mode] if process in SANDBOXED else [])])
         self.numbers = read_numbers(folder / f"{architecture}.macros")
-        self.rows = [Row(*row) for row in dump["rows"]]
-        self.newest: int = dump["newest"]
-        self.filters: list[list[list[int]]] = dump["filters"]
+        policy = json.loads((folder / f"{architecture}.json").read_text())
+        self.rows = [Row(row[0], row[1], row[2], row[3], row[5:]) for row in policy["rows"]]
+        self.newest: int = policy["newest_call"]
+        self.filters: list[list[list[int]]] = json.loads(
+            subprocess.check_output([folder / f"dump-{architecture}", process, mode])
+        )
         self.script = define_verdict(self.filters)
         define(self.script, "expected", self.policy())
 
@@ -75,13 +80,14 @@ class Target:
         return f"(and {token} (not {X32}))" if self.architecture == "x86_64" else token
 
     def policy(self) -> str:
-        """The comment at the top of policy.h, as a term."""
-        term = word(ERRNO | ENOSYS)
+        """The comments at the top of the tables, as a term."""
+        term = word(ERRNO | ENOSYS if self.process in SANDBOXED else KILL)
         if self.mode == "denylist":
             term = f"(ite (bvugt nr {word(self.newest)}) {term} {word(ALLOW)})"
         for row in reversed(self.rows):
-            matches = f"(and {self.is_one_of(row.calls)} {row.condition()})"
-            term = f"(ite {matches} {word(row.verdict())} {term})"
+            if (verdict := row.verdict(self.process)) is not None:
+                matches = f"(and {self.is_one_of(row.calls)} {row.condition()})"
+                term = f"(ite {matches} {word(verdict)} {term})"
         return f"(ite {self.is_native()} {term} {word(KILL)})"
 
     def claims(self) -> Iterator[tuple[str, str, str]]:
@@ -92,17 +98,20 @@ class Target:
                 yield f"{other} kills", f"(= arch {word(token)})", gives(KILL)
         if self.architecture == "x86_64":
             yield "x32 kills", X32, gives(KILL)
-        for promise in PROMISES:
+        for promise in PROMISES[self.process]:
             if self.mode in promise.modes.split():
-                calls = f"(and {self.is_native()} {self.is_one_of(promise.calls)} {promise.when})"
-                yield f"the promise about {promise.calls}", calls, promise.outcome
+                name, named = promise.calls, self.is_one_of(promise.calls)
+                if promise.all_but:
+                    name, named = "all other calls", f"(not {named})"
+                calls = f"(and {self.is_native()} {named} {promise.when})"
+                yield f"the promise about {name}", calls, promise.outcome
 
-    def solve(self, assertion: str) -> str | None:
+    def solve(self, assertion: str, script: list[str]) -> str | None:
         """Describes a call of which the assertion is true, if there is one."""
-        shown = "arch nr arg0 arg1 arg2 arg3 arg4 arg5 verdict expected"
+        shown = "arch nr arg0 arg1 arg2 arg3 arg4 arg5" + " verdict expected" * (script != INPUTS)
         query = [f"(assert {assertion})", "(check-sat)", f"(get-value ({shown}))"]
-        script = "\n".join(["(set-logic QF_BV)", *self.script, *query])
-        z3 = subprocess.run(["z3", "-in"], input=script, capture_output=True, text=True)
+        text = "\n".join(["(set-logic QF_BV)", *script, *query])
+        z3 = subprocess.run(["z3", "-in"], input=text, capture_output=True, text=True)
         if z3.stdout.startswith("unsat\n"):
             return None
         if not z3.stdout.startswith("sat\n"):
@@ -112,27 +121,36 @@ class Target:
         return " ".join([*names, *(f"{key}={value:#x}" for key, value in values.items())])
 
     def faults(self) -> Iterator[str]:
+        """One query settles all claims. They are taken one by one only to name those that fail."""
+        breaches = {}
         for name, calls, outcome in self.claims():
-            if not self.solve(calls):
+            breaches[f"(and {calls} (not {outcome}))"] = name
+            if not self.solve(calls, INPUTS):
                 yield f"{name}: it is about no call at all"
-            elif call := self.solve(f"(and {calls} (not {outcome}))"):
-                yield f"{name}: false for {call}"
+        if self.solve(f"(or {' '.join(breaches)})", self.script):
+            for breach, name in breaches.items():
+                if call := self.solve(breach, self.script):
+                    yield f"{name}: false for {call}"
 
 
 def misspelt_names(targets: list[Target]) -> set[str]:
-    lists = [row.calls for row in targets[0].rows] + [promise.calls for promise in PROMISES]
+    lists = [row.calls for row in targets[0].rows]
+    lists += [promise.calls for promises in PROMISES.values() for promise in promises]
     return set(" ".join(lists).split()).difference(*(target.numbers for target in targets))
 
 
 def main() -> int:
-    folder = Path(sys.argv[1])
-    targets = [Target(folder, name, mode) for name in ("x86_64", "aarch64") for mode in MODES]
+    targets = [
+        Target(Path(sys.argv[1]), architecture, process, mode)
+        for architecture in ("x86_64", "aarch64")
+        for process in BITS
+        for mode in (MODES if process in SANDBOXED else MODES[:1])
+    ]
     faults = [f"no architecture has {name}" for name in sorted(misspelt_names(targets))]
     for target in targets:
-        title = f"{target.architecture} {target.mode}"
-        faults += [f"{title}: {fault}" for fault in target.faults()]
+        faults += [f"{target.title}: {fault}" for fault in target.faults()]
         sizes = " + ".join(str(len(program)) for program in target.filters)
-        print(f"{title}: {sizes} instructions, {len(list(target.claims()))} claims")
+        print(f"{target.title}: {sizes} instructions, {len(list(target.claims()))} claims")
     for fault in faults:
         print(f"FAILED: {fault}")
     return 1 if faults else 0

@@ -1,22 +1,22 @@
-/* Prints, as JSON, the policy's rows and the filters that filter_load hands to the kernel. */
-#include "confine/policy.h"
+/*
+ * Prints, as JSON, the filters that one kind of process hands to the kernel, in their order. It
+ * takes the real lists of steps in confine.c, with the filters that the policy compiler wrote.
+ */
 #include "confine/steps.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <seccomp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-bool step_fail(struct confinement *confinement, const char *call, const char *subject)
+/* The linker puts this in the place of every step that loads no filter. */
+confine_step skip_step;
+bool skip_step(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
-    fprintf(stderr, "%s %s: %s\n", call, subject, strerror(errno));
-    return false;
+    (void)confinement, (void)fault;
+    return true;
 }
 
-/* The linker puts this in the place of seccomp(2), so the order of loading is the real one. */
+/* And this in the place of seccomp(2). */
 long print_filter(long number, ...) __asm__("__wrap_syscall");
 long print_filter(long number, ...)
 {
@@ -38,33 +38,29 @@ long print_filter(long number, ...)
     return 0;
 }
 
-static void print_rows(void)
+static bool confine(const char *process, struct confinement *confinement, struct fault *fault)
 {
-    static const char *const actions[] = {
-        [POLICY_KILL] = "kill", [POLICY_ERRNO] = "errno", [POLICY_ALLOW] = "allow"};
-    static const char *const tests[] = {
-        [POLICY_ALWAYS] = "always", [POLICY_MASKED_EQUAL] = "masked", [POLICY_NOT_EQUAL] = "not"};
-    for (size_t i = 0; i < policy_row_count; i++) {
-        const struct policy_row *row = &policy_rows[i];
-        printf("%s[\"%s\",\"%s\",%d,\"%s\",%u,%" PRIu64 ",%" PRIu64 "]", i > 0 ? "," : "",
-               row->calls, actions[row->action], row->error, tests[row->when.test],
-               row->when.argument, row->when.mask, row->when.value);
-    }
+    if (strcmp(process, "broker") == 0)
+        return confine_reader(FILTER_BROKER, false, -1, fault);
+    if (strcmp(process, "reader") == 0)
+        return confine_reader(FILTER_READER, false, -1, fault);
+    if (strcmp(process, "saver") == 0)
+        return confine_reader(FILTER_SAVER, false, -1, fault);
+    return confine_python(confinement, fault) &&
+           (strcmp(process, "template") == 0 || confine_executor(confinement, fault));
 }
 
 int main(int count, char **arguments)
 {
     static struct confinement confinement;
+    struct fault fault;
     if (count != 3) {
-        fprintf(stderr, "usage: dump x86_64|aarch64 allowlist|denylist\n");
+        fprintf(stderr, "usage: dump executor|template|broker|reader|saver allowlist|denylist\n");
         return EXIT_FAILURE;
     }
-    confinement.settings.denylist = strcmp(arguments[2], "denylist") == 0;
-    printf("{\"newest\":%d,\"rows\":[", POLICY_NEWEST_CALL);
-    print_rows();
-    printf("],\"filters\":[");
-    bool loaded = filter_compile_for(&confinement, seccomp_arch_resolve_name(arguments[1])) &&
-                  filter_load(&confinement);
-    printf("]}\n");
+    confinement.denylist = strcmp(arguments[2], "denylist") == 0;
+    printf("[");
+    bool loaded = confine(arguments[1], &confinement, &fault);
+    printf("]\n");
     return loaded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-"""What the sandbox promises of its filter, kept apart from policy.c so that a lost row shows."""
+"""What the sandbox promises of its filters, kept apart from src/policy so that a lost row shows."""
 
 from errno import ENOSYS, EPERM
 from typing import NamedTuple
@@ -11,6 +11,7 @@ class Promise(NamedTuple):
     outcome: str
     when: str = "true"
     modes: str = "allowlist denylist"
+    all_but: bool = False  # it is about every call but these
 
 
 def gives(verdict: int) -> str:
@@ -22,36 +23,109 @@ def int_is(argument: int, value: int) -> str:
     return f"(= ((_ extract 31 0) arg{argument}) {word(value)})"
 
 
-REFUSED = f"(not {gives(ALLOW)})"
-THREAD = f"(= arg0 {wide(0x3D0F00)})"  # the flags of glibc's pthread_create
-SHARED_ANONYMOUS = f"(= (bvand arg3 {wide(0x21)}) {wide(0x21)})"
-PRIVATE_ANONYMOUS = f"(= arg3 {wide(0x22)})"
-F_SETPIPE_SZ = 1031
-PR_SET_PDEATHSIG = 1
+def has(argument: int, bits: int) -> str:
+    return f"(= (bvand arg{argument} {wide(bits)}) {wide(bits)})"
 
-PROMISES = [
-    # No process, no program, no change to the sandbox or the kernel.
-    Promise("execve execveat fork vfork ptrace mount umount2 unshare setns", gives(KILL)),
-    Promise("bpf init_module kexec_load keyctl perf_event_open", gives(KILL)),
-    Promise("clone", gives(KILL), when=f"(not {THREAD})"),
-    Promise("clone", gives(ALLOW), when=THREAD),
+
+def neither(*terms: str) -> str:
+    return f"(not (or false {' '.join(terms)}))"
+
+
+ALLOWED, KILLED, REFUSED = gives(ALLOW), gives(KILL), neither(gives(ALLOW))
+THREAD = f"(= arg0 {wide(0x3D0F00)})"  # the flags of glibc's pthread_create
+CLONE_THREAD, CLONE_NEWPID = 0x10000, 0x20000000
+PROT_EXEC, MAP_SHARED, MAP_ANONYMOUS = 0x4, 0x1, 0x20
+PRIVATE_MEMORY = f"(and (= arg2 {wide(0x3)}) (= arg3 {wide(0x22)}))"
+O_CREAT, O_EXCL, O_PATH = 0o100, 0o200, 0o10000000
+F_SETOWN, F_SETOWN_EX, F_SETPIPE_SZ = 8, 15, 1031
+FIONBIO = 0x5421
+PR_SET_PDEATHSIG = 1
+SIGCONT = 18
+
+TEMPLATE_AND_EXECUTOR = [
+    # No program, no network, no change to the kernel.
+    Promise("execve execveat fork vfork ptrace umount2 pivot_root chroot unshare setns", KILLED),
+    Promise("bpf init_module kexec_load keyctl perf_event_open", KILLED),
+    Promise("clone", KILLED, when=neither(has(0, CLONE_THREAD), has(0, CLONE_NEWPID))),
     Promise("clone3", gives(ERRNO | ENOSYS)),
-    Promise("socket socketpair connect bind listen accept accept4", gives(ERRNO | EPERM)),
+    Promise("socket connect bind listen accept accept4", gives(ERRNO | EPERM)),
     Promise("io_uring_setup io_uring_enter io_uring_register", REFUSED),
-    Promise("open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr", REFUSED),
-    # No life after the broker's, and no hold on another process.
-    Promise("prctl", REFUSED, when=int_is(0, PR_SET_PDEATHSIG)),
-    Promise("kill tgkill", REFUSED, when=f"(not {int_is(0, 1)})"),
-    Promise("prlimit64", REFUSED, when=f"(not (or {int_is(0, 0)} {int_is(0, 1)}))"),
+    Promise("fsopen fsconfig fsmount fspick mount_setattr", REFUSED),
+    # No hold on another process.
+    Promise("kill tgkill", REFUSED, when=neither(int_is(0, 1))),
+    Promise("tkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open pidfd_send_signal", REFUSED),
+    Promise("prlimit64", REFUSED, when=neither(int_is(0, 0), int_is(0, 1))),
     Promise("process_vm_readv process_vm_writev pidfd_getfd", REFUSED),
     # No memory that the watchdog can't see.
     Promise("memfd_create memfd_secret shmget msgget semget", REFUSED),
-    Promise("mmap", REFUSED, when=SHARED_ANONYMOUS),
+    Promise("mmap", REFUSED, when=has(3, MAP_SHARED | MAP_ANONYMOUS)),
     Promise("fcntl", REFUSED, when=int_is(1, F_SETPIPE_SZ)),
-    Promise("setsockopt sendmsg sendmmsg", REFUSED),
-    # A program still works, and the modes differ only in what is unlisted.
-    Promise("read write openat close futex getrandom exit_group", gives(ALLOW)),
-    Promise("mmap", gives(ALLOW), when=PRIVATE_ANONYMOUS),
+    Promise("setsockopt sendmmsg", REFUSED),
+    # Python still works, and the modes differ only in what is unlisted.
+    Promise("read write openat close getrandom exit_group", ALLOWED),
+    Promise("futex", ALLOWED, when=f"(= arg1 {wide(0x81)})"),  # FUTEX_WAKE_PRIVATE
+    Promise("clone", ALLOWED, when=THREAD),
+    Promise("mmap", ALLOWED, when=PRIVATE_MEMORY),
     Promise("mincore", gives(ERRNO | ENOSYS), modes="allowlist"),
-    Promise("mincore", gives(ALLOW), modes="denylist"),
+    Promise("mincore", ALLOWED, modes="denylist"),
 ]
+
+TEMPLATE = [
+    Promise("clone", ALLOWED, when=has(0, CLONE_NEWPID)),
+    Promise("mount socketpair sendmsg capset seccomp landlock_restrict_self", ALLOWED),
+]
+
+EXECUTOR = [
+    # Nothing of what made the sandbox, and no life after the broker's.
+    Promise("clone", KILLED, when=neither(THREAD)),
+    Promise("mount", KILLED),
+    Promise("socketpair", gives(ERRNO | EPERM)),
+    Promise("open_tree move_mount sendmsg setsid capset seccomp", REFUSED),
+    Promise("prctl", REFUSED, when=int_is(0, PR_SET_PDEATHSIG)),
+    # No way to wake itself between two steps.
+    Promise("kill", REFUSED, when=int_is(1, SIGCONT)),
+    Promise("tgkill", REFUSED, when=int_is(2, SIGCONT)),
+    Promise("timer_create mq_open", REFUSED),
+    Promise("fcntl", REFUSED, when=f"(or {int_is(1, F_SETOWN)} {int_is(1, F_SETOWN_EX)})"),
+]
+
+# None of these calls opens a file, starts a process, makes a socket, connects, makes memory
+# executable or signals a process, given the promises below about their arguments.
+HARMLESS = (
+    "read write pread64 close fstat sendto poll ppoll epoll_ctl epoll_wait epoll_pwait brk mmap "
+    "munmap mremap madvise getrandom clock_gettime wait4 waitid restart_syscall exit_group"
+)
+
+READERS = [
+    Promise("mmap", KILLED, when=has(2, PROT_EXEC)),
+    Promise("mmap", KILLED, when=f"(or {has(3, MAP_SHARED)} {neither(has(3, MAP_ANONYMOUS))})"),
+    Promise("sendto", KILLED, when=f"(distinct arg4 {wide(0)})"),  # an address could connect
+    Promise("read write close exit_group", ALLOWED),
+    Promise("mmap", ALLOWED, when=PRIVATE_MEMORY),
+]
+
+BROKER = [
+    # It signals only through a pidfd, and has no call that makes one.
+    Promise(f"{HARMLESS} accept4 shutdown recvmsg pidfd_send_signal ioctl", KILLED, all_but=True),
+    Promise("pidfd_send_signal", KILLED, when=neither(int_is(3, 0))),  # a flag means a group
+    Promise("ioctl", KILLED, when=neither(int_is(1, FIONBIO))),
+]
+
+SAVER = [
+    # It opens only files that it has just made, with no execute, setuid or setgid bit.
+    Promise(f"{HARMLESS} openat mkdirat newfstatat unlinkat", KILLED, all_but=True),
+    Promise("openat", KILLED, when=neither(has(2, O_PATH), has(2, O_CREAT | O_EXCL))),
+    Promise(
+        "openat",
+        KILLED,
+        when=neither(has(2, O_PATH), f"(= (bvand arg3 {wide(0o7111)}) {wide(0)})"),
+    ),
+]
+
+PROMISES = {
+    "template": TEMPLATE_AND_EXECUTOR + TEMPLATE,
+    "executor": TEMPLATE_AND_EXECUTOR + EXECUTOR,
+    "broker": READERS + BROKER,
+    "reader": [*READERS, Promise(HARMLESS, KILLED, all_but=True)],
+    "saver": READERS + SAVER,
+}

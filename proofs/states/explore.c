@@ -30,25 +30,29 @@ static struct {
 static size_t state_count;
 static uint64_t hashes[2 * MAX_STATES];
 
-struct step step;
+enum search search;
+struct turn turn;
 static struct move move;
 static size_t next_choice;
 static size_t transitions;
 
-/* The search is worthless unless it sees a run end in each of these ways. */
-static const int endings[] = {RPC_OK,
-                              RPC_INTERNAL_ERROR,
-                              RPC_CRASHED,
-                              RPC_TIMEOUT,
-                              RPC_BUSY,
-                              RPC_MEMORY_LIMIT,
-                              RPC_UNAVAILABLE,
-                              RPC_PROTOCOL_BROKEN,
-                              RPC_FORBIDDEN_CALL,
-                              RPC_CANCELLED,
-                              RPC_TOO_MANY_CALLS};
-static bool was_seen[COUNT_OF(endings)];
-static bool saw_backlog;
+/* A search is worthless unless it sees a run, and a step, end in each of these ways. */
+static struct ending {
+    int code;
+    enum search runs, steps; /* the searches that must see it, and have not yet */
+} endings[] = {
+    {RPC_OK, RUNS | QUEUE, SESSIONS},
+    {RPC_INTERNAL_ERROR, ALL, SESSIONS},
+    {RPC_CRASHED, ALL, SESSIONS},
+    {RPC_TIMEOUT, PROGRAMS, SESSIONS},
+    {RPC_BUSY, QUEUE},
+    {RPC_MEMORY_LIMIT, PROGRAMS, SESSIONS},
+    {RPC_UNAVAILABLE, ALL, SESSIONS},
+    {RPC_PROTOCOL_BROKEN, PROGRAMS, SESSIONS},
+    {RPC_FORBIDDEN_CALL, PROGRAMS, SESSIONS},
+    {RPC_CANCELLED, ALL, SESSIONS},
+    {RPC_TOO_MANY_CALLS, PROGRAMS, SESSIONS},
+};
 
 static void print_move(const struct move *last)
 {
@@ -75,7 +79,7 @@ void require(bool holds, const char *property)
 
 unsigned choose(unsigned options, const char *what)
 {
-    require(next_choice < MAX_CHOICES, "a step makes few enough choices to explore");
+    require(next_choice < MAX_CHOICES, "a turn makes few enough choices to explore");
     if (next_choice == move.made)
         move.choices[move.made++] = (struct choice){0, options, what};
     return move.choices[next_choice++].taken;
@@ -93,68 +97,90 @@ static bool choose_otherwise(void)
 }
 
 /* Takes the world over if it is a new state. */
-static bool add_state(const struct world *world)
+static bool add_state(void)
 {
-    uint64_t hash = world_hash(world);
+    uint64_t hash = world_hash();
     size_t slot = (hash >> 1) % COUNT_OF(hashes);
     for (; hashes[slot] != 0; slot = (slot + 1) % COUNT_OF(hashes))
         if (hashes[slot] == hash)
             return false;
     require(state_count < MAX_STATES, "the states are few enough to explore");
     hashes[slot] = hash;
-    states[state_count].world = *world;
+    memcpy(&states[state_count].world, &world, sizeof world);
     states[state_count++].first_reached_by = move;
     return true;
 }
 
-static void take_step(void)
+static void take_turn(void)
 {
     const struct world *before = &states[move.from].world;
-    struct world world;
-    step = (struct step){.world = &world, .ending = GOES_ON, .has_ample_memory = true};
-    world_copy(&world, before);
-    step.has_ample_memory = false;
+    turn = (struct turn){.ending = NO_ANSWER, .step_ending = NO_ANSWER, .has_ample_memory = true};
+    world_restore(before);
+    turn.has_ample_memory = false;
     next_choice = 0;
 
-    int verdict = move.event->happen(move.event);
-    if (verdict != CANNOT_HAPPEN) {
-        watch_step(before, verdict);
+    struct cause cause = move.event->happen(move.event);
+    if (cause.effect != CANNOT_HAPPEN) {
+        watch_turn(before, cause);
         transitions++;
-        for (size_t i = 0; i < COUNT_OF(endings); i++)
-            was_seen[i] |= step.ending == endings[i];
-        saw_backlog |= connection_is_backlogged(&world.connection);
-        world_settle(&world);
+        for (struct ending *ending = endings; ending < endings + COUNT_OF(endings); ending++) {
+            ending->runs &= turn.ending == ending->code ? ~search : ALL;
+            ending->steps &= turn.step_ending == ending->code ? ~search : ALL;
+        }
+        world_let_peers_read();
     }
-    if (verdict == CANNOT_HAPPEN || world.is_freed || !add_state(&world))
+    if (cause.effect == CANNOT_HAPPEN || turn.closes || world.job.connection.failed || !add_state())
         world_free(&world);
-    step.world = NULL;
 }
 
-int main(void)
+/* Returns the number of events that were tried. */
+static size_t leave_state(size_t from)
 {
-    static struct limits limits;
-    limits = limits_standard();
-    limits.of[LIMIT_TIMEOUT_MS] = (uint64_t)TIMEOUT_PERIODS * PERIOD_MS;
-    limits.of[LIMIT_DEADLINE_MS] = (uint64_t)DEADLINE_PERIODS * PERIOD_MS;
-    limits.of[LIMIT_MESSAGE_BYTES] = MESSAGE_BYTES;
-    limits.of[LIMIT_OUTPUT_BYTES] = 4;
-    static const struct world first = {.connection = {.host = &fake_host, .limits = &limits}};
-    add_state(&first);
-
-    for (size_t from = 0; from < state_count; from++) {
-        for (size_t i = 0; i < event_count; i++) {
-            move = (struct move){.from = from, .event = &events[i]};
+    const struct event *const tables[] = {orchestrator_events, executor_events, broker_events};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct event *event = tables[i]; event->name; event++) {
+            if (!(event->searches & search))
+                continue;
+            move = (struct move){.from = from, .event = event};
             do
-                take_step();
+                take_turn();
             while (choose_otherwise());
+            count++;
         }
-        world_free(&states[from].world);
     }
+    world_free(&states[from].world);
+    return count;
+}
+
+/* The linker's --wrap sends a failed assertion of the code's own here. */
+void fail_assertion(const char *assertion) __asm__("__wrap___assert_fail");
+void fail_assertion(const char *assertion)
+{
+    require(false, assertion);
+}
+
+int main(int count, char **arguments)
+{
+    static const char *const names[] = {"runs", "sessions", "queue"};
+    for (unsigned i = 0; count == 2 && i < COUNT_OF(names); i++)
+        if (strcmp(arguments[1], names[i]) == 0)
+            search = 1U << i;
+    if (!search) {
+        fprintf(stderr, "usage: explore runs|sessions|queue\n");
+        return EXIT_FAILURE;
+    }
+
+    world_begin();
+    add_state();
+    size_t event_count = 0;
+    for (size_t from = 0; from < state_count; from++)
+        event_count = leave_state(from);
 
     move.event = NULL;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        require(was_seen[i], "every kind of terminal response is reached");
-    require(saw_backlog, "an executor that doesn't read is reached");
+        require(!((endings[i].runs | endings[i].steps) & search),
+                "every kind of answer is reached");
     printf("%zu states, %zu transitions, %zu events\n", state_count, transitions, event_count);
     return EXIT_SUCCESS;
 }
