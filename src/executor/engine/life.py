@@ -23,6 +23,7 @@ _LEFT_FILES = (_MODULE_FILE, ".glovebox-confinement", ".glovebox-engine")
 _READY = b"\0"
 _WARM_UP = b'{"id":1,"method":"execute","params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
 _REHEARSALS = 10
+_MAX_PATH_LIST_BYTES = 4096  # `describe` must fit in one small message.
 
 
 def live(settings: "Settings") -> None:
@@ -68,6 +69,7 @@ def _prepare(settings: "Settings") -> bytes:
     description = {
         "python_version": sys.version.split()[0],
         "packages": rules.packages,
+        "read_only": template.first_that_fit(settings["read-only"], _MAX_PATH_LIST_BYTES),
         "blocked_imports": sorted(rules.blocked_imports),
         "blocked_builtins": rules.blocked_builtins,
     }

@@ -6,7 +6,7 @@ import gc
 import posix
 import sys
 
-from . import Settings, failure, files, hooks, language, processes, source, streams, wakeup
+from . import Settings, codec, failure, files, hooks, language, processes, source, streams, wakeup
 
 _ENVIRONMENT = {
     "HOME": files.HOME,
@@ -79,8 +79,12 @@ def _list_packages(folders: list[str]) -> list[str]:
             name = entry.name.partition(".")[0] if is_module else entry.name
             if name.isidentifier() and name[0] != "_" and (is_module or entry.is_dir()):
                 found.add(name)
-    room = _MAX_PACKAGE_LIST_BYTES
-    return [name for name in sorted(found) if (room := room - len(name.encode()) - 3) >= 0]
+    return first_that_fit(sorted(found), _MAX_PACKAGE_LIST_BYTES)
+
+
+def first_that_fit(texts: list[str], room: int) -> list[str]:
+    """`room` is in bytes of JSON."""
+    return [text for text in texts if (room := room - len(codec.encode_text(text)) - 1) >= 0]
 
 
 def preload_common() -> None:
