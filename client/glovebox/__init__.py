@@ -4,7 +4,7 @@ with Sandbox(tools=[price]) as sandbox:
     result = sandbox.run("price(item=name) + 1", inputs={"name": "tea"})
 """
 
-from .blocking import Sandbox
+from .blocking import Sandbox, Session
 from .errors import (
     BrokerError,
     Busy,
@@ -18,6 +18,7 @@ from .errors import (
     ProtocolViolation,
     SandboxError,
     SandboxUnavailable,
+    SessionOver,
     TimeLimitExceeded,
     ToolError,
     TooManyToolCalls,
@@ -25,10 +26,12 @@ from .errors import (
 from .options import Limits
 from .result import Dropped, ProgramError, Result, Usage
 from .sandbox import AsyncSandbox
+from .session import AsyncSession
 from .tools import Tool
 
 __all__ = [
     "AsyncSandbox",
+    "AsyncSession",
     "BrokerError",
     "Busy",
     "Cancelled",
@@ -46,6 +49,8 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "SandboxUnavailable",
+    "Session",
+    "SessionOver",
     "TimeLimitExceeded",
     "TooManyToolCalls",
     "Tool",

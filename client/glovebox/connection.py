@@ -1,15 +1,12 @@
-"""One connection to a broker, which serves one request at a time."""
+"""One connection to a broker. It has one run or session at a time, and knows what it is owed."""
 
 import asyncio
-import inspect
+import contextlib
 import itertools
-from typing import Any
+from typing import Any, Self
 
 from . import wire
-from .errors import BrokerError, InvalidRequest, ProgramTooLarge
-from .options import OnOutput
-from .result import Result
-from .toolbox import Toolbox
+from .errors import BrokerError, SandboxError
 from .transport import Transport
 
 PROTOCOL_VERSION = 1
@@ -19,102 +16,107 @@ GRACE_SECONDS = 15
 
 
 class Connection:
-    def __init__(self, transport: Transport, toolbox: Toolbox) -> None:
+    def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.description: dict[str, Any] = {}
-        self._toolbox = toolbox
-        self._ids = itertools.count(1)
+        self.is_broken = False
+        self.session: int | None = None  # the id of `open_session`, until that is answered
+        self.session_end: SandboxError | None = None  # the answer
         self._unanswered: int | None = None
-        self._calls: set[asyncio.Task[None]] = set()
+        self._ids = itertools.count(1)
+
+    @classmethod
+    async def open(cls, transport: Transport) -> Self:
+        connection = cls(transport)
+        try:
+            request_id = connection.next_id()
+            await connection.request(request_id, wire.encode(id=request_id, method="describe"))
+            description = (await connection.receive(START_SECONDS)).get("result")
+            version = description.get("protocol_version") if isinstance(description, dict) else None
+            if version != PROTOCOL_VERSION:
+                raise BrokerError(f"the peer speaks protocol {version!r}, not {PROTOCOL_VERSION}")
+        except BaseException:
+            await transport.close()
+            raise
+        assert description
+        connection.description = description
+        return connection
 
     @property
-    def idle(self) -> bool:
-        return self._unanswered is None
+    def is_waiting(self) -> bool:
+        """Whether a run or a step has yet to be answered."""
+        return self._unanswered is not None
 
-    async def describe(self) -> None:
-        request_id = next(self._ids)
-        await self.transport.send(wire.encode(id=request_id, method="describe"))
-        description = (await self._receive(START_SECONDS)).get("result")
-        version = description.get("protocol_version") if isinstance(description, dict) else None
-        if version != PROTOCOL_VERSION:
-            raise BrokerError(f"the peer speaks protocol {version!r}, not {PROTOCOL_VERSION}")
-        assert description
-        self.description = description
+    @property
+    def is_usable(self) -> bool:
+        return not self.is_broken and not self.transport.expired
 
-    def limits(self, lowered: dict[str, int]) -> dict[str, int]:
-        return {
-            name: min(n, lowered.get(name, n)) for name, n in self.description["limits"].items()
-        }
+    def next_id(self) -> int:
+        return next(self._ids)
 
-    async def execute(self, params: wire.Message, on_output: OnOutput | None) -> Result:
-        limits = self.limits(params.get("limits", {}))
-        request_id = next(self._ids)
-        request = _encode_execute(request_id, params, limits["max_message_bytes"])
+    async def request(self, request_id: int, message: bytes) -> None:
         self._unanswered = request_id
-        try:
-            await self.transport.send(request)
-            response = await self._serve_run(limits, on_output)
-        finally:
-            for call in self._calls:
-                call.cancel()
-        if "result" in response:
-            return wire.decode_result(response["result"])
-        raise wire.decode_error(response["error"])
+        await self.transport.send(message)
+
+    async def open_session(self, params: wire.Message) -> None:
+        self.session, self.session_end = self.next_id(), None
+        await self.transport.send(
+            wire.encode(id=self.session, method="open_session", params=params)
+        )
+        await self._receive_any(START_SECONDS + params.get("queue_ms", 0) / 1000)
+        if self.session_end:
+            raise self.session_end
+
+    async def receive(self, seconds: float) -> wire.Message:
+        """The next message about the run or the step."""
+        while True:
+            session = self.session
+            message = await self._receive_any(seconds)
+            if session == self.session:
+                return message
 
     async def cancel(self) -> None:
-        if not self.idle:
-            await self.transport.send(wire.encode(method="cancel", params={"id": self._unanswered}))
+        await self._cancel(self._unanswered)
+
+    async def cancel_session(self) -> None:
+        await self._cancel(self.session)
 
     async def abandon(self) -> None:
-        """Cancels the run, and discards its messages up to the terminal response."""
+        """Cancels the run or the step, and discards its messages up to its answer."""
         await self.cancel()
-        while not self.idle:
-            await self._receive(GRACE_SECONDS)
+        with contextlib.suppress(SandboxError):
+            while self.is_waiting and not self.is_broken:
+                await self._receive_any(GRACE_SECONDS)
 
-    async def _serve_run(self, limits: dict[str, int], on_output: OnOutput | None) -> wire.Message:
-        patience = limits["deadline_ms"] / 1000 + GRACE_SECONDS
-        streamed: dict[str, list[str]] = {"stdout": [], "stderr": []}
-        while True:
-            try:
-                message = await self._receive(patience)
-            except BrokerError as error:
-                error.stdout, error.stderr = map("".join, streamed.values())
-                raise
-            method = message.get("method")
-            if method is None:
-                return message
-            if method == "call_tool":
-                call = asyncio.create_task(self._answer(message, limits["max_message_bytes"]))
-                self._calls.add(call)
-                call.add_done_callback(self._calls.discard)
-            elif method == "output" and on_output:
-                stream, text = message["params"]["stream"], message["params"]["text"]
-                streamed[stream].append(text)
-                if inspect.isawaitable(pending := on_output(stream, text)):
-                    await pending
+    async def clear(self) -> None:
+        """Ends whatever is open, so that the connection is either free or broken."""
+        await self.cancel_session()
+        await self.abandon()
+        with contextlib.suppress(SandboxError):
+            while self.session is not None and not self.is_broken:
+                await self._receive_any(GRACE_SECONDS)
 
-    async def _answer(self, request: wire.Message, max_bytes: int) -> None:
-        await self.transport.send(await self._toolbox.answer(request, max_bytes))
+    async def close(self) -> None:
+        self.is_broken = True
+        await self.transport.close()
 
-    async def _receive(self, seconds: float) -> wire.Message:
+    async def _cancel(self, request_id: int | None) -> None:
+        if request_id is not None and not self.is_broken:
+            await self.transport.send(wire.encode(method="cancel", params={"id": request_id}))
+
+    async def _receive_any(self, seconds: float) -> wire.Message:
         try:
             async with asyncio.timeout(seconds):
                 message = wire.decode(await self.transport.receive())
         except TimeoutError:
+            self.is_broken = True
             raise BrokerError(f"the broker has been silent for {seconds:g} s") from None
-        if "method" not in message and message.get("id") == self._unanswered:
-            self._unanswered = None
+        except SandboxError:
+            self.is_broken = True
+            raise
+        if "method" not in message and message.get("id") is not None:
+            if message["id"] == self._unanswered:
+                self._unanswered = None
+            elif message["id"] == self.session:
+                self.session, self.session_end = None, wire.decode_error(message["error"])
         return message
-
-
-def _encode_execute(request_id: int, params: wire.Message, max_bytes: int) -> bytes:
-    try:
-        request = wire.encode(id=request_id, method="execute", params=params)
-    except ValueError as error:
-        raise InvalidRequest(f"the inputs cannot be sent as JSON: {error}") from None
-    if len(request) > max_bytes:
-        raise ProgramTooLarge(
-            f"program too large: with its inputs and files it is {len(request)} bytes, "
-            f"and max_message_bytes is {max_bytes}"
-        )
-    return request

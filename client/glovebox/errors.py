@@ -21,6 +21,7 @@ class SandboxError(Exception):
         self.stderr = ""
         self.dropped = Dropped()
         self.usage = Usage()
+        self.session_over = False  # after a step: whether the session's state is lost
 
     def text(self, max_chars: int = TEXT_CHARS) -> str:
         """The error as a model should read it. Each section is cut to `max_chars`."""
@@ -30,6 +31,14 @@ class SandboxError(Exception):
 
 class BrokerError(SandboxError):
     """The broker could not be reached, or was lost. A run in flight may have called tools."""
+
+
+class SessionOver(SandboxError):
+    """The session had ended before this step. Nothing ran."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.session_over = True
 
 
 class ExecutorCrashed(SandboxError):
@@ -45,7 +54,7 @@ class TimeLimitExceeded(SandboxError):
 
 
 class Busy(SandboxError):
-    """The broker is serving as many runs as it may. Nothing ran."""
+    """The broker is serving as many runs or sessions as it may. Nothing ran."""
 
     code = -32003
 
@@ -75,7 +84,7 @@ class MessageTooLarge(SandboxError):
 
 
 class ProgramTooLarge(MessageTooLarge):
-    """The program with its inputs and files does not fit in a message. Nothing was sent."""
+    """The program, its inputs or its files are above their bound. Nothing was sent."""
 
 
 class SandboxUnavailable(SandboxError):

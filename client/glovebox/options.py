@@ -10,6 +10,8 @@ StrPath = str | os.PathLike[str]
 Tools = Iterable[Tool | Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
 OnOutput = Callable[[str, str], object]
+Content = bytes | str | os.PathLike[str]
+Files = Mapping[str, Content] | Iterable[StrPath] | StrPath
 
 
 class Limits(TypedDict, total=False):
@@ -34,6 +36,16 @@ def checked_limits(limits: Limits | None) -> dict[str, int]:
             raise ValueError(f"the limit {name} must be a whole number, not {value!r}")
         checked[name] = value
     return checked
+
+
+def checked_count(option: str, value: object, *, least: int) -> int:
+    if type(value) is not int or value < least:
+        raise ValueError(f"{option} must be a whole number from {least} up, not {value!r}")
+    return value
+
+
+def lowered(limits: Mapping[str, int], lower: Mapping[str, int]) -> dict[str, int]:
+    return {name: min(n, lower.get(name, n)) for name, n in limits.items()}
 
 
 def limit_flags(limits: Mapping[str, int]) -> list[str]:

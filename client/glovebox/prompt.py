@@ -24,23 +24,26 @@ Tools are global functions: do not import them. Pass arguments by keyword. Argum
 are JSON values, so objects are dicts. A failed call raises `ToolError`. Await the tools marked \
 `async`. To overlap calls to any tool, use \
 `await asyncio.gather(*(call_tool_async("name", {"argument": x}) for x in xs))`."""
+AFRESH = "Every run starts afresh: no variable or file survives."
+LASTING = "Variables, imports and files last from one program to the next, also after an exception."
 
 
-def render(description: dict[str, Any], tools: Collection[Tool]) -> str:
-    if not tools:
-        return rules(description)
-    return f"{rules(description)}\n\n{CALLING}\n\n{signatures(tools)}"
+def render(description: dict[str, Any], tools: Collection[Tool], *, session: bool = False) -> str:
+    text = rules(description, session=session)
+    return f"{text}\n\n{CALLING}\n\n{signatures(tools)}" if tools else text
 
 
-def rules(description: dict[str, Any]) -> str:
+def rules(description: dict[str, Any], *, session: bool = False) -> str:
+    shown = ", ".join(map(repr, description.get("read_only", ())))
     limits = description["limits"]
     packages = ", ".join(description.get("packages", ()))
     lines = [
         f"Your program runs in a Python {description.get('python_version', '3')} sandbox.",
         "- You get back what it prints and the value of its last expression. Keep both short.",
-        "- Every run starts afresh: no variable or file survives. Top-level `await` works.",
-        "- There is no network, no other process and no host file. The working folder is "
-        "writable, and files saved in `out/` are returned.",
+        f"- {LASTING if session else AFRESH} Top-level `await` works.",
+        "- There is no network, no other process and no host file"
+        f"{f' but these, which are read-only: {shown}' if shown else ''}. "
+        "The working folder is writable, and files saved in `out/` are returned.",
         f"- You can import the standard library{' and ' + packages if packages else ' only'}.",
         f"- Limits: {limits['timeout_ms'] / 1000:g} s apart from waiting for tools, "
         f"{limits['memory_mb']} MB of memory, {limits['max_tool_calls']} tool calls.",

@@ -1,33 +1,51 @@
-"""AsyncSandbox: owns the connection, and gives it to one run at a time."""
+"""AsyncSandbox: the options, and the choice between a broker of our own and a remote one."""
 
-import asyncio
-import contextlib
-import contextvars
-import copy
+import functools
 import os
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from . import prompt, wire
+from . import prompt
+from .client import Client
 from .connection import Connection
-from .errors import BrokerError, Cancelled
-from .locate import find_broker
-from .options import Approve, Limits, OnOutput, StrPath, Tools, checked_limits, limit_flags, words
+from .exchange import Exchange
+from .jobs import Job, Jobs
+from .local import LocalBroker
+from .options import (
+    Approve,
+    Content,
+    Files,
+    Limits,
+    OnOutput,
+    StrPath,
+    Tools,
+    checked_count,
+    checked_limits,
+    limit_flags,
+    words,
+)
+from .pool import Pool
+from .request import Request
 from .result import Result
+from .session import AsyncSession
 from .toolbox import Toolbox
-from .transport import StdioTransport, Transport
+from .workers import Workers
 
-# The runs that the current code is serving, as a tool, a hook or a callback.
-_serving = contextvars.ContextVar[tuple[object, ...]]("glovebox_serving", default=())
+MAX_JSON_MB = 64
+BROKER_PLACES = 16  # the default of --max-runs and of --max-sessions
+BROKER_CONNECTIONS = 1024  # and of --max-connections
 
 
 class AsyncSandbox:
-    """Runs programs from asyncio code. Each run gets a fresh process; concurrent runs queue.
+    """Runs programs from asyncio code. Each run gets a fresh process.
 
     tools: functions that programs may call, as a list or by name.
     approve: called with a tool's name and checked arguments; only True lets the call go ahead.
     limits: for every run.
+    concurrency: how many runs and steps go on at once. The rest wait for their turn.
+    queue_ms: how long a run or session waits for a full broker before it raises Busy.
+    max_json_mb: the most of a program's large arguments or value that the client holds at once.
     url, token: a remote broker. Without them the sandbox starts its own, with:
     python: the interpreter that runs programs. They may import its packages.
     packages: site-packages folders that programs may import from.
@@ -42,6 +60,9 @@ class AsyncSandbox:
         *,
         approve: Approve | None = None,
         limits: Limits | None = None,
+        concurrency: int = 1,
+        queue_ms: int = 0,
+        max_json_mb: int = MAX_JSON_MB,
         url: str | None = None,
         token: str | None = None,
         python: StrPath | None = None,
@@ -50,24 +71,30 @@ class AsyncSandbox:
         broker_args: Iterable[StrPath] = (),
         broker: StrPath | None = None,
     ) -> None:
-        self._toolbox = Toolbox(tools, approve)
-        self._limits = checked_limits(limits)
-        self._url = url
-        self._token = None if token is None else token.strip()
-        self._broker = broker
-        self._flags = [
+        toolbox = Toolbox(tools, approve, Workers())
+        given = checked_limits(limits)
+        jobs = Jobs(checked_count("concurrency", concurrency, least=1))
+        flags = [
             *(() if python is None else ("--python", os.fspath(python))),
             *(word for path in words("packages", packages) for word in ("--packages", path)),
             *(word for name in words("preload", preload) for word in ("--preload", name)),
             *words("broker_args", broker_args),
         ]
-        self._check_destination()
-        self._connection: Connection | None = None
-        self._turn = asyncio.Lock()
-        self._turn_marker: object = None
-        self._cleanup: asyncio.Task[None] | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._closed = False
+        token = None if token is None else token.strip()
+        _check_destination(url, token, has_local_options=bool(flags or broker))
+        if url is None:
+            flags = [*limit_flags(given | _room_for(concurrency)), *flags]
+            pool = Pool(LocalBroker(broker, flags).connect)
+        else:
+            pool = Pool(functools.partial(_connect_remote, url, token))
+        self._client = Client(
+            pool,
+            jobs,
+            toolbox,
+            given if url else {},  # our own broker has them as flags
+            checked_count("queue_ms", queue_ms, least=0),
+            checked_count("max_json_mb", max_json_mb, least=1),
+        )
 
     async def __aenter__(self) -> Self:
         await self.describe()
@@ -81,141 +108,90 @@ class AsyncSandbox:
         code: str,
         *,
         inputs: Mapping[str, Any] | None = None,
-        files: Mapping[str, bytes | str] | None = None,
+        files: Files | None = None,
+        stdin: Content | None = None,
         limits: Limits | None = None,
         on_output: OnOutput | None = None,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        queue_ms: int | None = None,
     ) -> Result:
         """Runs one program, once. Raises a SandboxError if it does not end by itself.
 
         inputs: the program's global variables.
-        files: put in its working folder, by relative path.
+        files: put in its working folder: bytes, text or a Path by name, or a list of paths.
+        stdin: its standard input: bytes, text or a Path.
         limits: lowers the sandbox's limits for this run.
         on_output: called with "stdout" or "stderr" and the text, as it is printed.
+        tools, approve, queue_ms: each replaces the sandbox's for this run.
         """
-        params: wire.Message = {"code": code, "tools": self._toolbox.declarations}
-        if inputs:
-            params["inputs"] = dict(inputs)
-        if files:
-            params["files"] = wire.encode_files(files)
-        if lowered := self._lowered(checked_limits(limits)):
-            params["limits"] = lowered
-        if on_output:
-            params["stream"] = True
-        async with self._take_turn() as connection:
-            return await connection.execute(params, on_output)
+        client = self._client.narrowed(tools, approve, limits, queue_ms)
+        request = client.request(code, inputs, files, stdin, on_output)
+        return await client.jobs.perform(functools.partial(self._execute, request))
+
+    def session(
+        self,
+        *,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        limits: Limits | None = None,
+        queue_ms: int | None = None,
+    ) -> AsyncSession:
+        """A process that keeps its variables and files from one `run` to the next."""
+        return AsyncSession(self._client.narrowed(tools, approve, limits, queue_ms))
 
     async def cancel(self) -> None:
-        """Ends the run in progress, if any. Its `run` raises Cancelled, with the output so far."""
-        if self._connection:
-            await self._connection.cancel()
+        """Ends the runs and steps in progress. Each raises Cancelled, with the output so far."""
+        await self._client.jobs.cancel()
 
     async def describe(self) -> dict[str, Any]:
         """The broker's version, limits, Python version, packages and blocked names."""
-        connection = self._connection
-        if connection is None:
-            async with self._take_turn() as connection:
-                pass
-        limits = connection.limits(self._lowered({}))
-        return copy.deepcopy(connection.description) | {"limits": limits}
+        return await self._client.describe()
 
-    async def prompt(self) -> str:
+    async def prompt(self, *, tools: Tools | None = None) -> str:
         """The sandbox's rules and the tools' signatures, as text for a model."""
-        return prompt.render(await self.describe(), self._toolbox.tools.values())
+        toolbox = self._client.toolbox.replaced(tools, None)
+        return prompt.render(await self.describe(), toolbox.tools.values())
 
     async def close(self) -> None:
-        """Ends any run, and the connection or our own broker."""
-        self._closed = True
-        await self._disconnect()
-        if self._cleanup:
-            await asyncio.wait([self._cleanup])
-        self._toolbox.close()
-
-    def _check_destination(self) -> None:
-        if self._url is None:
-            if self._token is not None:
-                raise ValueError("token is for a remote broker: pass url too")
-        elif not self._url.startswith(("ws://", "wss://")):
-            raise ValueError("url must start with ws:// or wss://")
-        elif self._flags or self._broker:
-            raise ValueError(
-                "with url, python, packages, preload, broker_args and broker have no effect"
-            )
-        elif self._token is not None and not re.fullmatch(r"[ -~]+", self._token):
-            raise ValueError("token must be one line of printable ASCII")
-
-    def _lowered(self, limits: dict[str, int]) -> dict[str, int]:
-        """A run's limits. Our own broker has the sandbox's as flags; a remote one must be told."""
-        if self._url is None:
-            return limits
-        return limits | {name: min(n, limits.get(name, n)) for name, n in self._limits.items()}
-
-    @contextlib.asynccontextmanager
-    async def _take_turn(self) -> AsyncIterator[Connection]:
-        self._check_caller()
-        await self._turn.acquire()
-        self._turn_marker = object()
-        outer = _serving.set((*_serving.get(), self._turn_marker))
+        """Ends all runs and sessions, and the connections or our own broker."""
         try:
-            yield await self._connect()
-        except BrokerError:
-            if self._closed:
-                raise Cancelled("the sandbox was closed") from None
-            await self._disconnect()
-            raise
+            await self._client.jobs.close(self._client.pool.close)
         finally:
-            _serving.reset(outer)
-            self._turn_marker = None
-            if self._connection and not self._connection.idle:
-                # A task of its own, because the caller's may be cancelled again at any await.
-                self._cleanup = asyncio.create_task(self._abandon(self._connection))
-            else:
-                self._turn.release()
+            self._client.toolbox.workers.close()
 
-    async def _abandon(self, connection: Connection) -> None:
-        try:
-            await connection.abandon()
-        except BrokerError:
-            await self._disconnect()
-        finally:
-            self._turn.release()
+    async def _execute(self, request: Request, job: Job) -> Result:
+        pool = self._client.pool
+        async with self._client.jobs.turn(job):
+            connection = await pool.take()
+            try:
+                return await Exchange(connection, request).perform(job, "execute")
+            finally:
+                await pool.give_back(connection)
 
-    async def _connect(self) -> Connection:
-        if self._connection and self._connection.transport.expired:
-            await self._disconnect()
-        if self._connection:
-            return self._connection
-        self._check_open()
-        connection = Connection(await self._open_transport(), self._toolbox)
-        try:
-            await connection.describe()
-            self._check_open()
-        except BaseException:
-            await connection.transport.close()
-            raise
-        self._connection = connection
-        return connection
 
-    def _check_caller(self) -> None:
-        """Either mistake would otherwise be a long wait."""
-        self._loop = self._loop or asyncio.get_running_loop()
-        if self._loop is not asyncio.get_running_loop():
-            raise RuntimeError("an AsyncSandbox belongs to the event loop that first used it")
-        if self._turn_marker in _serving.get():
-            raise RuntimeError("a run cannot wait for its own sandbox; use a second Sandbox")
+def _room_for(concurrency: int) -> dict[str, int]:
+    if concurrency <= BROKER_PLACES:
+        return {}
+    connections = max(2 * concurrency, BROKER_CONNECTIONS)
+    return {"max_runs": concurrency, "max_sessions": concurrency, "max_connections": connections}
 
-    def _check_open(self) -> None:
-        if self._closed:
-            raise RuntimeError("the sandbox is closed")
 
-    async def _open_transport(self) -> Transport:
-        if self._url is None:
-            flags = [*limit_flags(self._limits), *self._flags]
-            return await StdioTransport.start(find_broker(self._broker), flags)
-        from .remote import WebSocketTransport
+def _check_destination(url: str | None, token: str | None, *, has_local_options: bool) -> None:
+    if url is None:
+        if token is not None:
+            raise ValueError("token is for a remote broker: pass url too")
+    elif not url.startswith(("ws://", "wss://")):
+        raise ValueError("url must start with ws:// or wss://")
+    elif has_local_options:
+        raise ValueError(
+            "with url, python, packages, preload, broker_args and broker have no effect"
+        )
+    elif token is not None and not re.fullmatch(r"[ -~]+", token):
+        raise ValueError("token must be one line of printable ASCII")
 
-        return await WebSocketTransport.connect(self._url, self._token)
 
-    async def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.transport.close()
+async def _connect_remote(url: str, token: str | None) -> Connection:
+    from . import remote
+
+    return await remote.open_connection(url, token)

@@ -1,6 +1,7 @@
-"""Answers a program's tool calls: check, approve, call, encode. Every call gets one answer."""
+"""Answers a program's tool calls: check, approve, call, encode."""
 
 import asyncio
+import copy
 import functools
 import inspect
 import logging
@@ -10,51 +11,45 @@ from typing import Any
 from . import wire
 from .errors import ToolError
 from .options import Approve, Tools
-from .result import shorten
 from .tools import Tool, is_async
 from .workers import Workers
-
-TOOL_FAILED = -32000
-MAX_ERROR_CHARS = 4000
 
 log = logging.getLogger("glovebox")
 
 
 class Toolbox:
-    def __init__(self, tools: Tools, approve: Approve | None) -> None:
-        if isinstance(tools, Mapping):
-            tools = [Tool(function, name=name) for name, function in tools.items()]
-        self.tools: dict[str, Tool] = {}
-        for item in tools:
-            tool = item if isinstance(item, Tool) else Tool(item)
-            if self.tools.setdefault(tool.name, tool) is not tool:
-                raise ValueError(
-                    f"two tools are named {tool.name}; rename one with Tool(function, name=...)"
-                )
-        self.declarations = [
+    def __init__(self, tools: Tools, approve: Approve | None, workers: Workers) -> None:
+        self.tools = _by_name(tools)
+        self.workers = workers
+        self._approve = approve
+
+    @property
+    def declarations(self) -> list[object]:
+        return [
             {"name": name, "async": True} if tool.awaitable else name
             for name, tool in self.tools.items()
         ]
-        self._approve = approve
-        self._workers = Workers()
 
-    def close(self) -> None:
-        self._workers.close()
+    def replaced(self, tools: Tools | None, approve: Approve | None) -> "Toolbox":
+        """None keeps what this toolbox has, so other tools still pass through its hook."""
+        other = copy.copy(self)
+        other.tools = self.tools if tools is None else _by_name(tools)
+        other._approve = self._approve if approve is None else approve
+        return other
 
-    async def answer(self, request: wire.Message, max_bytes: int) -> bytes:
-        name = request["params"]["tool"]
+    async def answer(self, name: str, arguments: dict[str, Any]) -> bytes:
+        """Every call of a run or step passes through here once, whole, whatever its size.
+
+        Returns the result's JSON, or raises ToolError with the message for the program.
+        """
         try:
-            value = await self._call(name, request["params"]["args"])
-            return _encode_result(request["id"], value, max_bytes)
-        except ToolError as error:
-            message = str(error)
+            return _encode_result(await self._call(name, arguments))
+        except ToolError:
+            raise
         except BaseException as error:  # SystemExit too: a tool that uses argparse raises it
             _raise_if_interrupted(error)
             log.info("the tool %r raised", name, exc_info=True)
-            message = f"{type(error).__name__}: {error}"
-        # A character takes at most six bytes in JSON.
-        message = shorten(message, min(MAX_ERROR_CHARS, max_bytes // 8))
-        return wire.encode(id=request["id"], error={"code": TOOL_FAILED, "message": message})
+            raise ToolError(f"{type(error).__name__}: {error}") from None
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
         tool = self.tools.get(name)
@@ -63,23 +58,34 @@ class Toolbox:
         arguments = tool.check(arguments)
         if self._approve and not await self._approved(self._approve, name, arguments):
             raise ToolError("the call was refused")
-        return await self._invoke(tool.bind(arguments), on_loop=tool.is_async)
+        return await self._invoke(tool.bind(arguments), f"the tool {name}", on_loop=tool.is_async)
 
     async def _approved(self, hook: Approve, name: str, arguments: dict[str, Any]) -> bool:
         try:
             call = functools.partial(hook, name, arguments)
-            return await self._invoke(call, on_loop=is_async(hook)) is True
+            return await self._invoke(call, "the approval hook", on_loop=is_async(hook)) is True
         except ToolError:
             raise
         except Exception:
             log.exception("the approval hook raised, so a call to %r was refused", name)
             return False
 
-    async def _invoke(self, call: Callable[[], Any], *, on_loop: bool) -> Any:
-        value, error = (call(), None) if on_loop else await self._workers.call(call)
-        if error is not None:
-            raise error
+    async def _invoke(self, call: Callable[[], Any], label: str, *, on_loop: bool) -> Any:
+        value = call() if on_loop else await self.workers.call(call, label)
         return await value if inspect.isawaitable(value) else value
+
+
+def _by_name(tools: Tools) -> dict[str, Tool]:
+    if isinstance(tools, Mapping):
+        tools = [Tool(function, name=name) for name, function in tools.items()]
+    named: dict[str, Tool] = {}
+    for item in tools:
+        tool = item if isinstance(item, Tool) else Tool(item)
+        if named.setdefault(tool.name, tool) is not tool:
+            raise ValueError(
+                f"two tools are named {tool.name}; rename one with Tool(function, name=...)"
+            )
+    return named
 
 
 def _raise_if_interrupted(error: BaseException) -> None:
@@ -88,14 +94,8 @@ def _raise_if_interrupted(error: BaseException) -> None:
         raise error
 
 
-def _encode_result(call_id: object, value: object, max_bytes: int) -> bytes:
+def _encode_result(value: object) -> bytes:
     try:
-        answer = wire.encode(id=call_id, result=value)
+        return wire.encode_payload(value, depth=1)
     except ValueError as error:
         raise ToolError(f"the result cannot be sent as JSON: {error}") from None
-    if len(answer) > max_bytes:
-        raise ToolError(
-            f"result too large: {len(answer)} bytes, and max_message_bytes is {max_bytes}; "
-            "ask for less at a time"
-        )
-    return answer

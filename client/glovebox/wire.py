@@ -2,7 +2,6 @@
 
 import base64
 import json
-from collections.abc import Mapping
 from dataclasses import fields
 from decimal import Decimal
 from itertools import accumulate
@@ -10,10 +9,12 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from .errors import BrokerError, ProtocolViolation, SandboxError, error_class
+from .errors import BrokerError, ProtocolViolation, SandboxError, SessionOver, error_class
 from .result import Dropped, ProgramError, Result, Usage
 
 MAX_NESTING = 256
+MAX_PATH_CHARS = 4096
+INVALID_ENVELOPE = -32600
 
 Message = dict[str, Any]
 Counters = TypeVar("Counters", Dropped, Usage)
@@ -24,19 +25,25 @@ _DEPTH_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 def encode(**members: object) -> bytes:
-    """Raises ValueError for what JSON cannot carry, or the broker would not parse."""
-    message = {"jsonrpc": "2.0", **members}
+    return encode_payload({"jsonrpc": "2.0", **members}, depth=0)
+
+
+def encode_result(call_id: int, payload: bytes) -> bytes:
+    return b'{"jsonrpc":"2.0","id":%d,"result":%b}' % (call_id, payload)
+
+
+def encode_payload(value: object, *, depth: int) -> bytes:
+    """Raises ValueError for what JSON cannot carry, or the broker would not parse at that depth."""
     try:
         try:
-            text = _dumps(message)
+            text = _dumps(value)
         except TypeError:
-            text = _dumps(to_jsonable_python(message, fallback=_plain))
+            text = _dumps(to_jsonable_python(value, fallback=_plain))
     except (TypeError, RecursionError) as error:
         raise ValueError(str(error)) from error
     # Only a lone surrogate fails to encode, and its backslash form is its JSON escape.
     data = text.encode(errors="backslashreplace")
-    if _too_deep(data):
-        raise ValueError(f"it is nested more than {MAX_NESTING} deep")
+    _check_nesting(data, MAX_NESTING - depth)
     return data
 
 
@@ -48,12 +55,14 @@ def _plain(value: Any) -> object:
     raise TypeError(f"JSON has no form for {type(value).__name__}")
 
 
-def _too_deep(data: bytes) -> bool:
-    if data.count(b"[") + data.count(b"{") <= MAX_NESTING:
-        return False
+def _check_nesting(data: bytes | bytearray, most: int) -> None:
+    if data.count(b"[") + data.count(b"{") <= most:
+        return
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    outside_strings = b"".join(structure.split(b'"')[::2])
-    return max(accumulate(map(_DEPTH_STEP.__getitem__, outside_strings))) > MAX_NESTING
+    # Most strings hold no bracket. Dropping those first keeps the list of pieces short.
+    outside_strings = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    if max(accumulate(map(_DEPTH_STEP.__getitem__, outside_strings)), default=0) > most:
+        raise ValueError(f"it is nested more than {MAX_NESTING} deep")
 
 
 def _integer(digits: str) -> int | Decimal:
@@ -64,7 +73,11 @@ def _integer(digits: str) -> int | Decimal:
         return Decimal(digits)
 
 
-_loads = json.JSONDecoder(parse_int=_integer).decode
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_loads = json.JSONDecoder(parse_int=_integer, parse_constant=_refuse_constant).decode
 
 
 def decode(data: bytes) -> Message:
@@ -77,15 +90,17 @@ def decode(data: bytes) -> Message:
     return message
 
 
-def encode_files(files: Mapping[str, bytes | str]) -> dict[str, str]:
-    return {
-        name: base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
-        for name, data in files.items()
-    }
+def decode_payload(data: bytes | bytearray) -> Any:
+    """For JSON that came in pieces, which the broker has not checked. Raises ValueError."""
+    _check_nesting(data, MAX_NESTING)
+    return _loads(data.decode())
 
 
 def decode_error(error: Message) -> SandboxError:
-    return _with_output(error_class(error["code"])(error["message"]), error.get("data") or {})
+    # The broker says that of a step when the connection's session has ended.
+    is_stray = error["code"] == INVALID_ENVELOPE and error["message"].startswith("step:")
+    kind = SessionOver if is_stray else error_class(error["code"])
+    return with_output(kind(error["message"]), error.get("data") or {})
 
 
 def decode_result(result: Message) -> Result:
@@ -94,7 +109,7 @@ def decode_result(result: Message) -> Result:
         files = _files(result.get("files", {}))
     except ValueError as cause:
         violation = ProtocolViolation(f"the executor's result is malformed: {cause}")
-        raise _with_output(violation, result) from None
+        raise with_output(violation, result) from None
     return Result(
         status=result["status"],
         stdout=result["stdout"],
@@ -107,11 +122,12 @@ def decode_result(result: Message) -> Result:
     )
 
 
-def _with_output(error: SandboxError, data: Message) -> SandboxError:
+def with_output(error: SandboxError, data: Message) -> SandboxError:
     error.stdout = data.get("stdout", "")
     error.stderr = data.get("stderr", "")
     error.dropped = _counters(Dropped, data.get("dropped", {}))
     error.usage = _counters(Usage, data.get("usage", {}))
+    error.session_over |= data.get("session") == "over"
     return error
 
 
@@ -130,10 +146,18 @@ def _program_error(members: object) -> ProgramError:
     return ProgramError(*(error.get(name, "") for name in ("type", "message", "traceback")))
 
 
+def is_plain_path(name: str) -> bool:
+    """Callers will join a file's name to a folder, so none may lead out of it."""
+    return (
+        len(name) <= MAX_PATH_CHARS
+        and "\0" not in name
+        and {"", ".", ".."}.isdisjoint(name.split("/"))
+    )
+
+
 def _files(members: object) -> dict[str, bytes]:
-    """Callers will join these names to a folder, so none may lead out of it."""
     files = _strings(members, "files")
     for name in files:
-        if "\0" in name or {"", ".", ".."} & set(name.split("/")):
+        if not is_plain_path(name):
             raise ValueError(f"{name[:80]!r} is not a plain relative path")
     return {name: base64.b64decode(data, validate=True) for name, data in files.items()}

@@ -154,6 +154,44 @@ def test_a_broker_that_dies_is_an_error_and_the_run_is_not_repeated(traced_broke
     assert (calls, len(pids())) == ([1], 2)
 
 
+def test_a_broker_that_died_while_idle_is_replaced(traced_broker):
+    broker, pids = traced_broker
+    with Sandbox(broker=broker) as sandbox:
+        with sandbox.session():
+            sandbox.run("1")  # so that there are two connections
+        os.kill(pids()[0], signal.SIGKILL)
+        os.waitid(os.P_PID, pids()[0], os.WEXITED | os.WNOWAIT)
+        assert sandbox.run("6 * 7").value == 42
+    assert len(pids()) == 2
+
+
+@pytest.mark.anyio
+async def test_a_cancel_during_the_connect_is_not_lost(script, tmp_path):
+    called = []
+    started, go = tmp_path / "started", tmp_path / "go"
+    slow = f'touch {started}; until [ -e {go} ]; do sleep 0.01; done; exec $GLOVEBOX_BROKER "$@"'
+    sandbox = AsyncSandbox(tools={"pay": lambda: called.append(1)}, broker=script(slow))
+    run = asyncio.create_task(sandbox.run("pay()"))
+    while not started.exists():
+        await asyncio.sleep(0.01)
+    await sandbox.cancel()
+    go.touch()
+    with pytest.raises(Cancelled):
+        await run
+    assert (await sandbox.run("7")).value == 7 and not called
+    await sandbox.close()
+
+
+@pytest.mark.anyio
+async def test_closing_cancels_the_runs_that_wait(where):
+    started = asyncio.Event()
+    async with AsyncSandbox(**where) as sandbox:
+        runs = [sandbox.run(FOREVER, on_output=lambda *_: started.set()) for _ in range(3)]
+        outcomes = asyncio.gather(*runs, sandbox.session().run("1"), return_exceptions=True)
+        await started.wait()
+    assert [type(outcome) for outcome in await outcomes] == [Cancelled] * 4
+
+
 def test_a_frozen_broker_is_an_error(traced_broker, monkeypatch):
     broker, pids = traced_broker
     monkeypatch.setattr(connection, "GRACE_SECONDS", 0.1)
@@ -178,7 +216,7 @@ def test_a_remote_broker_that_dies_is_an_error(listen):
 @pytest.mark.anyio
 async def test_an_idle_connection_that_was_closed_is_opened_again(listen):
     async with AsyncSandbox(url=listen("--idle-ms", "1000")[0], token="sesame") as sandbox:
-        while not sandbox._connection.transport.expired:
+        while sandbox._client.pool._free[0].is_usable:
             await asyncio.sleep(0.02)
         assert (await sandbox.run("1")).value == 1
 

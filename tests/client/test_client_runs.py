@@ -143,6 +143,8 @@ def test_a_malformed_result_is_refused_with_its_output(member):
     [
         ({"limits": {"timeout": 5}}, "timeout_ms"),
         ({"limits": {"timeout_ms": 0.5}}, "whole number"),
+        ({"concurrency": 0}, "concurrency must be"),
+        ({"queue_ms": 1.5}, "queue_ms must be"),
         ({"packages": "/opt/site"}, "takes a list"),
         ({"token": "t"}, "pass url"),
         ({"url": "127.0.0.1:1"}, "ws://"),

@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 
 import pandas
 import pytest
-from glovebox import Sandbox, Tool, ToolError, prompt, wire
+from glovebox import Cancelled, Sandbox, Tool, ToolError, prompt, wire
 from pydantic import BaseModel, Field
 
 
@@ -120,24 +120,23 @@ def test_a_table_keeps_its_index():
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        ("x" * 2**20, "result too large"),
         (float("nan"), "cannot be sent as JSON"),
         (object(), "cannot be sent as JSON"),
         (b"\xff", "cannot be sent as JSON"),
         (functools.reduce(lambda inner, _: [inner], range(300), 0), "nested"),
     ],
-    ids=["large", "nan", "object", "bytes", "deep"],
+    ids=["nan", "object", "bytes", "deep"],
 )
 def test_an_unsendable_result_is_catchable(where, value, cause):
     with Sandbox(tools={"get": lambda: value}, **where) as sandbox:
         assert cause in failure(sandbox, "get()")
 
 
-def test_the_largest_result_arrives(where):
+def test_results_on_either_side_of_the_message_limit_arrive(where):
     size = 2**20 - len(wire.encode(id=1, result=""))
+    sizes = [size - 1, size, size + 1]
     with Sandbox(tools={"get": lambda n: "x" * n}, **where) as sandbox:
-        code = "while True:\n try: text = get(n=n); break\n except ToolError: n -= 1\nlen(text)"
-        assert size - 32 < sandbox.run(code, inputs={"n": size + 1}).value <= size
+        assert sandbox.run("[len(get(n=n)) for n in ns]", inputs={"ns": sizes}).value == sizes
 
 
 @pytest.mark.parametrize(
@@ -180,6 +179,30 @@ def test_calls_overlap(where):
         for call in ("call_tool_async('plain', {'n': n})", "waiting(n=n)"):
             code = f"import asyncio\nawait asyncio.gather(*({call} for n in range(128)))"
             assert sandbox.run(code).value == list(range(128))
+
+
+def test_hung_tools_hold_up_no_other_and_are_bounded(monkeypatch):
+    monkeypatch.setattr("glovebox.workers.MAX_STUCK_CALLS", 320)
+    release, arrived = threading.Event(), threading.Barrier(65, timeout=60)
+
+    def hang():
+        arrived.wait()
+        release.wait(600)
+
+    def cancel_once_all_hang(*output):
+        threading.Thread(target=lambda: (arrived.wait(), sandbox.cancel())).start()
+
+    calls = "await asyncio.gather(*(call_tool_async('hang') for _ in range(64)))"
+    program = f"import asyncio; print(end='.', flush=True); {calls}"
+    with Sandbox(tools={"hang": hang, "quick": lambda: 1}) as sandbox:
+        for _ in range(5):
+            with pytest.raises(Cancelled):
+                sandbox.run(program, on_output=cancel_once_all_hang)
+        assert sandbox.run("quick()").value == 1
+        assert "the tool hang is hung" in failure(sandbox, "hang()")
+        release.set()
+        while not sandbox.run("hang()", tools={"hang": lambda: 1}).ok:
+            pass
 
 
 def test_an_async_tool_can_look_plain():
@@ -249,6 +272,12 @@ def test_the_prompt_gives_rules_and_signatures():
         "-> list[{'day': Annotated[str, 'date'], 'euros': str}]:\n"
         '    """Finds tickets.\n    limit: Cap"""'
     ) in text
+
+
+def test_the_prompt_names_the_read_only_paths(tmp_path):
+    tmp_path.chmod(0o755)
+    with Sandbox(broker_args=["--read-only", tmp_path]) as sandbox:
+        assert f"read-only: {str(tmp_path)!r}" in sandbox.prompt()
 
 
 @pytest.mark.parametrize(

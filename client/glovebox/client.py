@@ -1,0 +1,75 @@
+"""What a sandbox shares with its sessions: the connections, the turns and the defaults."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import sources
+from .jobs import Jobs
+from .options import (
+    Approve,
+    Content,
+    Files,
+    Limits,
+    OnOutput,
+    Tools,
+    checked_count,
+    checked_limits,
+    lowered,
+)
+from .pool import Pool
+from .request import Request
+from .toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Client:
+    pool: Pool
+    jobs: Jobs
+    toolbox: Toolbox
+    limits: dict[str, int]  # what each request must lower the broker's to
+    queue_ms: int
+    max_json_mb: int
+
+    def narrowed(
+        self,
+        tools: Tools | None,
+        approve: Approve | None,
+        limits: Limits | None,
+        queue_ms: int | None,
+    ) -> "Client":
+        """The same, with the choices of one session, run or step."""
+        given = checked_limits(limits)
+        return Client(
+            self.pool,
+            self.jobs,
+            self.toolbox.replaced(tools, approve),
+            given | lowered(self.limits, given),
+            self.queue_ms if queue_ms is None else checked_count("queue_ms", queue_ms, least=0),
+            self.max_json_mb,
+        )
+
+    def request(
+        self,
+        code: str,
+        inputs: Mapping[str, Any] | None,
+        files: Files | None,
+        stdin: Content | None,
+        on_output: OnOutput | None,
+    ) -> Request:
+        return Request(
+            code,
+            dict(inputs or {}),
+            sources.by_name(files or {}),
+            None if stdin is None else sources.origin_of(stdin),
+            self.limits,
+            on_output,
+            self.toolbox,
+            self.queue_ms,
+            self.max_json_mb,
+        )
+
+    async def describe(self) -> dict[str, Any]:
+        description = self.pool.description or await self.jobs.perform(lambda _: self.pool.start())
+        return copy.deepcopy(description) | {"limits": lowered(description["limits"], self.limits)}
