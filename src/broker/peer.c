@@ -80,8 +80,8 @@ static void free_peer(struct peers *peers, struct peer *peer)
         audit_refusal(&service->audit, peer->job.subject, peer->address, "unfinished handshake");
     if (peer->kind == PEER_STDIO) { /* they stay open, to be given back their blocking mode */
         peers->stdio_ended = true;
-        (void)!(loop_watch(&service->loop, &peer->input, 0) &
-                loop_watch(&service->loop, &peer->output, 0));
+        (void)!loop_watch(&service->loop, &peer->input, 0);
+        (void)!loop_watch(&service->loop, &peer->output, 0);
     } else {
         loop_close(&service->loop, &peer->input);
     }
