@@ -5,10 +5,20 @@
 
 static struct CMUnitTest known[1024];
 static size_t known_count;
+static void (*deferred)(void);
+
+void test_defer(void (*function)(void))
+{
+    deferred = function;
+}
 
 static int restore(void **state UNUSED)
 {
+    void (*function)(void) = deferred;
+    deferred = NULL;
     allocations_restore();
+    if (function)
+        function();
     return 0;
 }
 

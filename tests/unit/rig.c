@@ -1,7 +1,6 @@
 #include "rig.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -67,16 +66,8 @@ void executor_begin(struct executor *executor)
 
 void executor_signal(const struct executor *executor, int signal)
 {
-    static const char *const names[NSIG] = {
-        [0] = "",
-        [SIGINT] = "int ",
-        [SIGTERM] = "term ",
-        [SIGKILL] = "kill ",
-        [SIGSTOP] = "stop ",
-        [SIGCONT] = "cont ",
-    };
-    assert_non_null(names[signal]);
-    transcribe(&((struct rig *)executor)->actions, "%s", names[signal]);
+    if (signal != 0)
+        transcribe(&((struct rig *)executor)->actions, "%s ", signal_name(signal));
 }
 
 struct reading executor_measure(const struct executor *executor, bool check_stop)
@@ -182,11 +173,6 @@ void rig_tend(struct rig *rig)
     rig->next_ms = service.loop.next_ms;
 }
 
-struct span frame_of(struct span message)
-{
-    return json("Content-Length: %zu\r\n\r\n%s", message.size, string_of(message));
-}
-
 const char *bytes_from_peer(struct rig *rig, struct span bytes)
 {
     service.runs.most = settings.max_runs;
@@ -290,6 +276,11 @@ void rig_exit(struct rig *rig, int signal, int status)
     rig->executor.process.has_exited = rig->executor.state == EXECUTOR_USED;
     rig->executor.process.exit_status = W_EXITCODE(status, signal);
     rig_tend(rig);
+}
+
+void rig_cancel(struct rig *rig)
+{
+    from_peer(rig, json("{'method':'cancel','params':{'id':'r'}}"));
 }
 
 void rig_end_input(struct rig *rig)

@@ -39,7 +39,6 @@ struct rig *rig_reset(void);
 /* Gives the job a turn, as peer_tend does. Each event below ends with one. */
 void rig_tend(struct rig *rig);
 
-struct span frame_of(struct span message);
 void from_peer(struct rig *rig, struct span message);
 void from_executor(struct rig *rig, struct span message);
 void bytes_from_executor(struct rig *rig, struct span bytes);
@@ -66,6 +65,8 @@ void rig_complete(struct rig *rig);
 void rig_hang_up(struct rig *rig);
 void rig_exit(struct rig *rig, int signal, int status);
 
+/* What else the orchestrator does. The cancel is for the id "r". */
+void rig_cancel(struct rig *rig);
 void rig_end_input(struct rig *rig);
 
 /* Both let time pass. After rig_tick the limits are checked even if the last check was just now. */

@@ -4,6 +4,7 @@
 #include "wire/rpc.h"
 
 #include <cJSON.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,16 +12,30 @@ enum {
     TEXT_SIZE = 1 << 17
 };
 
-static char *next_text(void)
+/* The linker's --wrap sends the allocations of the code under test here. */
+void *real_malloc(size_t size) __asm__("__real_malloc");
+void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
+void *real_realloc(void *old, size_t size) __asm__("__real_realloc");
+void *failing_malloc(size_t size) __asm__("__wrap_malloc");
+void *failing_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
+void *failing_realloc(void *old, size_t size) __asm__("__wrap_realloc");
+
+/* Each text is an allocation of its own, so ASan sees a test that keeps one for too long. */
+static char *keep(struct span bytes)
 {
-    static char texts[17][TEXT_SIZE];
+    static char *texts[257];
     static size_t turn;
-    return texts[turn++ % COUNT_OF(texts)];
+    char *text = real_malloc(bytes.size + 1);
+    memcpy(text, bytes.bytes, bytes.size);
+    text[bytes.size] = '\0';
+    turn = (turn + 1) % COUNT_OF(texts);
+    free(texts[turn]);
+    return texts[turn] = text;
 }
 
 struct span json(const char *format, ...)
 {
-    char *text = next_text();
+    static char text[TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
     int size = vsnprintf(text, TEXT_SIZE, format, arguments);
@@ -28,7 +43,7 @@ struct span json(const char *format, ...)
     assert_in_range(size, 0, TEXT_SIZE - 1);
     for (char *quote = text; (quote = strchr(quote, '\''));)
         *quote = '"';
-    return span_of_string(text);
+    return span_of_string(keep(span_of_string(text)));
 }
 
 const char *repeat(char letter, size_t count)
@@ -42,12 +57,8 @@ const char *repeat(char letter, size_t count)
 
 const char *string_of(struct span bytes)
 {
-    char *text = next_text();
-    assert_in_range(bytes.size, 0, TEXT_SIZE - 1);
     assert_null(memchr(bytes.bytes, '\0', bytes.size));
-    memmove(text, bytes.bytes, bytes.size);
-    text[bytes.size] = '\0';
-    return text;
+    return keep(bytes);
 }
 
 void transcribe(struct transcript *transcript, const char *format, ...)
@@ -83,6 +94,11 @@ const char *take_message(struct outbox *outbox)
     return text;
 }
 
+struct span frame_of(struct span message)
+{
+    return json("Content-Length: %zu\r\n\r\n%s", message.size, string_of(message));
+}
+
 bool send_message(struct outbox *outbox, struct span body)
 {
     buffer_put(outbox_begin(outbox), body);
@@ -92,21 +108,10 @@ bool send_message(struct outbox *outbox, struct span body)
 struct span drain(struct outbox *outbox)
 {
     struct span pending = outbox_pending(outbox);
-    char *text = next_text();
-    assert_in_range(pending.size, 0, TEXT_SIZE - 1);
-    memcpy(text, pending.bytes, pending.size);
-    text[pending.size] = '\0';
+    const char *text = keep(pending);
     outbox_consume(outbox, pending.size);
     return (struct span){(const uint8_t *)text, pending.size};
 }
-
-/* The linker's --wrap sends the allocations of the code under test here. */
-void *real_malloc(size_t size) __asm__("__real_malloc");
-void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
-void *real_realloc(void *old, size_t size) __asm__("__real_realloc");
-void *failing_malloc(size_t size) __asm__("__wrap_malloc");
-void *failing_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
-void *failing_realloc(void *old, size_t size) __asm__("__wrap_realloc");
 
 static struct {
     size_t spared, doomed;
@@ -153,6 +158,24 @@ bool allocations_restore(void)
 {
     allocations.doomed = 0;
     return allocations.has_failed;
+}
+
+void append_surely(struct buffer *buffer, struct span bytes)
+{
+    size_t doomed = allocations.doomed;
+    allocations.doomed = 0;
+    buffer_put(buffer, bytes);
+    allocations.doomed = doomed;
+}
+
+const char *signal_name(int signal)
+{
+    static const char *const names[NSIG] = {[SIGINT] = "int",
+                                            [SIGTERM] = "term",
+                                            [SIGKILL] = "kill",
+                                            [SIGSTOP] = "stop",
+                                            [SIGCONT] = "cont"};
+    return names[signal] ? names[signal] : "other";
 }
 
 bool chunks_next(struct chunks *chunks, struct cursor *chunk)

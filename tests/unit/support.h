@@ -21,13 +21,16 @@
 
 void test_register(const char *name, CMUnitTestFunction function);
 
-/* Formats, and turns each ' into ". The text lasts for 16 more calls. */
+/* Has the function called once this test is over, whether it has passed or not. */
+void test_defer(void (*function)(void));
+
+/* Formats, and turns each ' into ". The text lasts for 256 more calls. */
 PRINTF_LIKE(1, 2) struct span json(const char *format, ...);
 
 /* A string of this many of the letter, which lasts until the next call. */
 const char *repeat(char letter, size_t count);
 
-/* The bytes as a string, which lasts for 16 more calls of this or of json(). */
+/* The bytes as a string, which lasts for 256 more calls of this or of json(). */
 const char *string_of(struct span bytes);
 
 #define assert_span(actual, expected) assert_string_equal(string_of(actual), string_of(expected))
@@ -71,6 +74,7 @@ static inline size_t chunks_count_ways(struct span input)
 
 bool chunks_next(struct chunks *chunks, struct cursor *chunk);
 
+struct span frame_of(struct span message);
 bool send_message(struct outbox *outbox, struct span body);
 
 /* Empties the outbox. The text lasts as that of string_of() does. */
@@ -78,6 +82,12 @@ struct span drain(struct outbox *outbox);
 
 /* The text of the next frame, which must pass the broker's own decoder. Empty if there is none. */
 const char *take_message(struct outbox *outbox);
+
+/* As in "kill". */
+const char *signal_name(int signal);
+
+/* Appends, even while allocations are made to fail. */
+void append_surely(struct buffer *buffer, struct span bytes);
 
 /* After `spared` more allocations, `count` fail. */
 void allocations_fail(size_t spared, size_t count);

@@ -1,6 +1,8 @@
 /* Tool calls in flight. */
 #include "rig.h"
 
+#include <signal.h>
+
 static void open_call(struct rig *rig, int inner_id, int outer_id)
 {
     rig_call(rig, inner_id, "t");
@@ -169,4 +171,110 @@ TEST(end_of_input_ends_only_a_run_that_needs_an_answer)
     expect_none(to_peer(rig));
     rig_call(rig, 3, "t");
     expect(to_peer(rig), "'id':'r','error':{'code':-32009,");
+}
+
+TEST(a_call_that_cannot_be_logged_never_leaves)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    rig->is_log_broken = true;
+    rig_call(rig, 5, "t");
+    expect_none(to_peer(rig));
+    expect(to_executor(rig), "'id':5,'error':{'code':-32008,'message':'the log is broken'");
+    rig->is_log_broken = false;
+    open_call(rig, 6, 2);
+    rig_complete(rig);
+    expect(take_text(&rig->log), "completed(1.0) refused=1 ");
+    rig_request(rig, "");
+    rig_cancel(rig);
+    expect(take_text(&rig->log), "outcome(2.0) refused=0 ");
+}
+
+TEST(a_malformed_answer_fails_its_own_call_only)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    open_call(rig, 5, 1);
+    open_call(rig, 6, 2);
+    from_peer(rig, json("{'id':2,'result':NaN}"));
+    expect(to_peer(rig), "'id':null,'error':{'code':-32700,");
+    expect(to_executor(rig), "'id':6,'error':{'code':-32700,");
+    from_peer(rig, json("{'id':1,'method':'m','params':NaN}"));
+    expect_none(to_executor(rig));
+    expect_actions(rig, "error ");
+}
+
+TEST(an_answer_may_have_the_runs_whole_limit_and_an_id_of_18_digits)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'limits':{'max_message_bytes':2048}");
+    rig->job.connection.last_call_id = 987654321098765431;
+    rig_call(rig, 5, "t");
+    from_peer(rig, json("{'id':987654321098765432,'result':'%s'}", repeat('x', 2046)));
+    expect(to_executor(rig), "'id':5,'result':'x");
+}
+
+TEST(an_answer_is_dropped_once_the_run_is_ending)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    open_call(rig, 5, 1);
+    rig_wait(rig, 600000);
+    from_peer(rig, json("{'id':1,'result':1}"));
+    expect_none(to_executor(rig));
+}
+
+/* Leaves exactly this much for the executor to read. */
+static void leave_unread(struct rig *rig, size_t size)
+{
+    struct outbox *outbox = &rig->job.connection.run->to_executor;
+    while (outbox_pending(outbox).size < size)
+        assert_true(outbox_send_raw(outbox, span_of_string(repeat('x', 100000))));
+    outbox_consume(outbox, outbox_pending(outbox).size - size);
+}
+
+TEST(unread_answers_count_as_memory_but_an_unread_program_does_not)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'limits':{'memory_mb':1}");
+    rig->reading.max_rss_kb = 1023;
+    leave_unread(rig, 2048);
+    rig_tick(rig, 1);
+    open_call(rig, 5, 1);
+    leave_unread(rig, 2047);
+    rig_tick(rig, 1);
+    expect_actions(rig, "");
+    rig->reading.max_rss_kb = 1024;
+    leave_unread(rig, 1024);
+    rig_tick(rig, 1);
+    rig_exit(rig, SIGKILL, 0);
+    expect(to_peer(rig), "the program and its unread answers used more than 1 MiB");
+}
+
+TEST(the_bounds_on_unread_answers_are_exact)
+{
+    for (size_t excess = 0; excess < 2; excess++) {
+        struct rig *rig = rig_reset();
+        rig->settings->limits.of[LIMIT_MESSAGE_BYTES] = 2048;
+        rig_start(rig, "");
+        open_call(rig, 5, 1);
+        leave_unread(rig, 2 * 2048 + excess);
+        rig_wait(rig, 30000);
+        expect_actions(rig, excess ? "term " : "");
+
+        rig_start(++rig, "");
+        leave_unread(rig, 66 * 2048 + excess);
+        rig_call(rig, 5, "t");
+        expect(to_peer(rig), excess ? "more than 64 tool calls outstanding" : "call_tool");
+    }
+}
+
+TEST(a_refusal_without_memory_ends_the_run)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'tools':[]");
+    allocations_fail(0, 1);
+    for (int i = 0; i < 100; i++)
+        rig_call(rig, i, "t");
+    expect(to_peer(rig), "'id':'r','error':{'code':-32603,");
 }

@@ -3,11 +3,6 @@
 
 #include <signal.h>
 
-static void cancel(struct rig *rig)
-{
-    from_peer(rig, json("{'method':'cancel','params':{'id':'r'}}"));
-}
-
 static void send_garbage(struct rig *rig)
 {
     bytes_from_executor(rig, SPAN("garbage\n"));
@@ -40,23 +35,21 @@ static void dawdle(struct rig *rig)
 }
 
 static void (*const events[])(struct rig *) = {
-    rig_complete, cancel,      send_garbage, call, answer, rig_ready,
+    rig_complete, rig_cancel,  send_garbage, call, answer, rig_ready,
     rig_fail,     rig_hang_up, die,          grow, dawdle, rig_end_input,
 };
 
 /* Returns the response, having seen that it came after the kill, and that none can follow. */
 static const char *expect_ending(struct rig *rig, int code, const char *actions)
 {
-    static struct transcript response;
-    response.size = 0;
-    transcribe(&response, "%s", to_peer(rig));
-    expect(response.text, "{'jsonrpc':'2.0','id':'r','error':{'code':%d,", code);
+    const char *response = to_peer(rig);
+    expect(response, "{'jsonrpc':'2.0','id':'r','error':{'code':%d,", code);
     assert_int_equal(rig->queued_at_release, 0);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         events[i](rig);
     expect_none(to_peer(rig));
     expect_actions(rig, string_of(json("%send(%d) ", actions, code)));
-    return response.text;
+    return response;
 }
 
 TEST(a_result_leaves_after_the_kill)
@@ -124,7 +117,7 @@ TEST(growing_during_the_grace_is_killed_and_the_first_verdict_stands)
     rig_start(rig, "");
     rig_tick(rig, 30000);
     grow(rig);
-    cancel(rig);
+    rig_cancel(rig);
     expect_ending(rig, RPC_TIMEOUT, "term kill release ");
 }
 
@@ -230,6 +223,9 @@ TEST(whatever_is_not_in_the_table_breaks_the_protocol)
         "{'id':2,'method':'call_tool','params':{'tool':'t','tool':'u','args':{}}}",
         "{'id':2,'method':'output','params':{'stream':'stdout','text':''}}",
         "{'method':'output','params':{'stream':'stdin','text':''}}",
+        "{'method':'output','params':{'stream':'stdout','text':'','more':1}}",
+        "{'id':1,'result':{'status':'completed','files':{'a':'','../b':''}}}",
+        "{'id':1,'result':{'status':'fine','error':{'type':'','message':'','traceback':''}}}",
         "{'method':'output','params':{'stream':'stdout','text':'\xff'}}",
     };
     struct rig *rig = rig_reset();
@@ -258,7 +254,7 @@ TEST(every_order_of_four_events_gives_one_response)
     struct rig *rig = rig_reset();
     const size_t count = COUNT_OF(events);
     for (size_t order = 0; order < count * count * count * count; order++) {
-        rig_reset();
+        rig_reset()->settings->limits.of[LIMIT_OUTPUT_BYTES] = 0; /* which is faster */
         rig_request(rig, "");
         for (size_t rest = order, step = 0; step < 4; step++, rest /= count)
             events[rest % count](rig);
@@ -304,5 +300,110 @@ TEST(every_failed_allocation_gives_one_response)
             assert_int_equal(count_responses(rig), !is_given_up);
         }
         assert_in_range(spared, 5, 1000);
+    }
+}
+
+TEST(each_wait_for_an_executor_has_its_bound)
+{
+    struct rig *rig = rig_reset();
+    rig_request(rig, "");
+    assert_int_equal(rig->next_ms, rig->job.service->loop.now_ms + 90000);
+    rig_wait(rig, 89999);
+    rig_ready(rig);
+    assert_int_equal(rig->next_ms, rig->job.service->loop.now_ms + 20);
+    rig_hang_up(rig);
+    rig_tick(rig, 999);
+    expect_none(to_peer(rig));
+    rig_tick(rig, 1);
+    expect(expect_ending(rig, RPC_CRASHED, "claim kill release "), "hung up without a result");
+}
+
+TEST(the_deadline_binds_to_the_millisecond)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'limits':{'deadline_ms':100}");
+    rig_tick(rig, 99);
+    expect_actions(rig, "");
+    rig_tick(rig, 1);
+    rig_hang_up(rig);
+    rig_wait(rig, 200);
+    expect(expect_ending(rig, RPC_TIMEOUT, "term release "), "the run took 100 ms");
+}
+
+TEST(an_exit_comes_after_the_last_bytes_and_has_the_last_figures)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    rig->unread = cursor_over(frame_of(
+        json("{'id':1,'result':{'status':'completed','stdout':'%s'}}", repeat('x', 100000))));
+    rig_exit(rig, 0, 0);
+    expect(to_peer(rig), "'result':{'status':'completed'");
+
+    rig_reset();
+    rig_start(rig, "");
+    rig->reading.cpu_ms = 30000; /* RLIMIT_CPU has struck while the broker was stopped */
+    rig_exit(rig, SIGKILL, 0);
+    expect(expect_ending(rig, RPC_TIMEOUT, "release "), "30000 ms of CPU time");
+
+    rig_reset();
+    rig_start(rig, "");
+    rig_exit(rig, SIGKILL, 0);
+    expect(expect_ending(rig, RPC_CRASHED, "release "), "crashed with signal 9");
+}
+
+TEST(an_executor_that_died_before_it_read_its_program_ends_nothing)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    rig->executor.process.died_unread = true;
+    rig_exit(rig, SIGKILL, 0);
+    expect_none(to_peer(rig));
+    rig->executor.process = PROCESS_NONE; /* the pool has found another */
+    rig->executor.state = EXECUTOR_READY;
+    rig_tend(rig);
+    rig_complete(rig);
+    expect_actions(rig, "release end(0) ");
+}
+
+TEST(a_violation_is_named)
+{
+    static const char *const cases[][2] = {
+        {"Content-Length: 1\r\n\r\n{", "a frame is not a JSON-RPC message"},
+        {"Content-Length: 14\r\n\r\n{'method':'m'}", "it sent a message that it may not send"},
+        {"Content-Length: 19\r\n\r\n{'method':'output'}", "a message is malformed"},
+        {"Content-Length: 1048321\r\n\r\n", "a frame is larger than max_message_bytes allows"},
+        {"Content-Length:\r\n", "Content-Length is empty"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rig *rig = rig_reset();
+        rig_start(rig, "");
+        bytes_from_executor(rig, json("%s", cases[i][0]));
+        expect(to_peer(rig), "'the executor broke the protocol: %s'", cases[i][1]);
+    }
+}
+
+TEST(without_any_memory_a_run_is_still_answered_but_a_request_hangs_up)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    allocations_fail(0, SIZE_MAX);
+    for (int i = 0; i < 100 && !rig->job.connection.failed; i++)
+        from_peer(rig, json("{'id':2,'method':'nothing'}"));
+    assert_true(rig->job.connection.failed);
+    allocations_restore();
+    rig_request(rig, "");
+    assert_int_equal(count_responses(rig), 1);
+    expect_actions(rig, "release end(-32603) ");
+}
+
+TEST(the_heap_is_trimmed_after_every_128th_run)
+{
+    struct rig *rig = rig_reset();
+    for (int run = 1; run <= 256; run++) {
+        rig_start(rig, ",'limits':{'max_output_bytes':0}");
+        rig_complete(rig);
+        expect(to_peer(rig), "'result'");
+        expect_actions(rig, run == 128 || run == 256 ? "release end(0) trim " : "release end(0) ");
+        take_text(&rig->log);
     }
 }

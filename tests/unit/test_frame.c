@@ -98,7 +98,7 @@ TEST(a_bad_header_is_named_and_final)
 
 TEST(headers_are_bounded)
 {
-    size_t room = FRAME_MAX_HEADER_BYTES - strlen("X:\r\nContent-Length: 1\r\n\r\n");
+    size_t room = 8192 - strlen("X:\r\nContent-Length: 1\r\n\r\n");
     for (size_t excess = 0; excess < 2; excess++) {
         struct transcript text = {0};
         transcribe(&text, "X:%s\r\nContent-Length: 1\r\n\r\na", repeat('x', room + excess));
@@ -160,4 +160,50 @@ TEST(a_drained_outbox_gives_its_memory_back)
     outbox_trim(&outbox);
     assert_in_range(outbox.queue.capacity, OUTBOX_RESERVE, 16384);
     buffer_free(&outbox.queue);
+}
+
+TEST(each_edge_of_a_header_is_judged)
+{
+    check(SPAN("Content-Length: 1000000000000000000\r\n\r\n"),
+          "Content-Length has more than 18 digits");
+    check(SPAN("Content-Lengtx: 9\r\nContent-Length: 1\t\r\n\r\na"), "<a>");
+    check(SPAN("\r\nContent-Length: 1\r\n\r\na"), "<a>");
+    check(SPAN("\n\r\n"), "Content-Length is missing");
+    check(SPAN("x\n"), "expected a header such as Content-Length");
+}
+
+TEST(a_body_in_one_chunk_is_not_copied)
+{
+    struct inbox inbox = {.parser.limit = LIMIT};
+    struct cursor input = cursor_over(SPAN("Content-Length: 1\r\n\r\na"));
+    struct span message;
+    assert_int_equal(inbox_next(&inbox, &input, &message), INBOX_MESSAGE);
+    assert_ptr_equal(message.bytes, input.bytes + 21);
+    assert_null(inbox.body.bytes);
+}
+
+TEST(an_outbox_that_is_read_slowly_wastes_at_most_half)
+{
+    struct outbox outbox = {0};
+    assert_true(outbox_send_raw(&outbox, SPAN("0123456789")));
+    outbox_consume(&outbox, 5);
+    assert_int_equal(outbox.queue.size, 10);
+    outbox_consume(&outbox, 1);
+    assert_span(buffer_span(&outbox.queue), SPAN("6789"));
+    buffer_free(&outbox.queue);
+}
+
+TEST(trimming_spares_a_small_queue_and_never_loses_the_reserve)
+{
+    for (size_t capacity = 16384; capacity <= 16385; capacity++) {
+        struct outbox outbox = {0};
+        assert_true(buffer_reserve(&outbox.queue, capacity));
+        allocations_fail(0, 1);
+        outbox_trim(&outbox);
+        allocations_restore();
+        assert_int_equal(outbox.queue.capacity, capacity);
+        outbox_trim(&outbox);
+        assert_int_equal(outbox.queue.capacity, capacity == 16384 ? capacity : 1024);
+        buffer_free(&outbox.queue);
+    }
 }

@@ -175,3 +175,85 @@ TEST(json_test_suite_is_judged_rightly)
     print_message("%zu files judged\n", found.gl_pathc);
     globfree(&found);
 }
+
+/* Each byte in turn takes the place of the question mark. */
+static void expect_accepted(const char *pattern, const char *accepted)
+{
+    uint8_t text[16];
+    size_t size = strlen(pattern);
+    memcpy(text, json("%s", pattern).bytes, size);
+    for (int byte = 0; byte < 256; byte++) {
+        text[strchr(pattern, '?') - pattern] = (uint8_t)byte;
+        if (is_json((struct span){text, size}) != (byte != 0 && strchr(accepted, byte)))
+            fail_msg("misjudged: %s with the byte %d", pattern, byte);
+    }
+}
+
+TEST(every_byte_is_judged_in_every_place)
+{
+    char plain[128] = "";
+    for (int byte = ' '; byte < 0x80; byte++)
+        plain[strlen(plain)] = (char)(byte == '"' || byte == '\\' ? 0 : byte);
+    expect_accepted("'?'", plain);
+    expect_accepted("'\\?'", "\"\\/bfnrt");
+    expect_accepted("'\\u?000'", "0123456789abcdefABCDEF");
+    expect_accepted("'\\u000?'", "0123456789abcdefABCDEF");
+    expect_accepted("?[]", " \t\r\n");
+    expect_accepted("[[1?2]]", "0123456789.eE,");
+    expect_accepted("1e?1", "0123456789+-");
+    expect_accepted("[{'a'?1}]", ":");
+    expect_accepted("[[1?]", "]");
+    expect_accepted("[{?]", "}");
+    expect_accepted("nul?", "l");
+    expect_accepted("fals?", "e");
+    expect_accepted("[tru?]", "e");
+}
+
+TEST(a_value_goes_no_deeper_than_its_caller_or_the_scanner_allows)
+{
+    assert_true(json_skip_value(&(struct cursor){json("[[1]]").bytes, 5, 0}, 2));
+    assert_false(json_skip_value(&(struct cursor){json("[[1]]").bytes, 5, 0}, 1));
+    struct span open = json("%s", repeat('[', 257));
+    struct cursor deep = cursor_over(json("%s%s", string_of(open), repeat(']', 257)));
+    assert_false(json_skip_value(&deep, SIZE_MAX));
+}
+
+TEST(a_walk_over_something_else_yields_nothing)
+{
+    struct span key, value;
+    struct json_walk walk = json_walk_begin(SPAN("1"));
+    assert_false(json_walk_next(&walk, &key, &value));
+    walk = json_walk_begin(SPAN("[1],2]"));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(json_walk_next(&walk, &key, &value), i == 0);
+}
+
+TEST(of_equal_faults_the_first_is_named_and_a_long_name_is_cut)
+{
+    assert_string_equal(judge("{'a':'',' ~\x7f':1,'d':1}"), "it: \" ~?\" is not a known member");
+    assert_span(span_of_string(judge(string_of(json("{'a':'','%s':1}", repeat('n', 100))))),
+                json("it: '%s is not a known member", repeat('n', 46)));
+    assert_string_equal(judge("{'a':'','b':1}"), "it: b has the wrong type");
+    assert_string_equal(judge(" [1,"),
+                        "it: not JSON in UTF-8, or nested deeper than 256, at byte 4");
+}
+
+TEST(a_member_matches_its_types_and_no_other)
+{
+    static const char *const values[] = {"null", "true", "1", "''", "[]", "{}", "false"};
+    static const unsigned types[] = {FIELD_NULL,  FIELD_BOOLEAN, FIELD_NUMBER, FIELD_STRING,
+                                     FIELD_ARRAY, FIELD_OBJECT,  FIELD_BOOLEAN};
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        struct span value, object = json("{'b':0,'a':%s}", values[i]);
+        assert_span(fields_get(object, "a"), json("%s", values[i]));
+        for (size_t j = 0; j < COUNT_OF(types); j++) {
+            struct fields_verdict verdict =
+                fields_pick(object, &(struct field){"a", types[j]}, 1, &value);
+            assert_int_equal(verdict.fault,
+                             types[i] == types[j] ? FIELDS_UNKNOWN : FIELDS_WRONG_TYPE);
+        }
+    }
+    assert_int_equal(fields_get(json("{'a':1,'a':1}"), "a").size, 0);
+    assert_int_equal(fields_get(json("{'a':1,"), "a").size, 0);
+    assert_span(fields_get(json("{'%s':1}", repeat('n', 32)), repeat('n', 32)), SPAN("1"));
+}

@@ -180,3 +180,101 @@ TEST(an_orchestrator_that_does_not_read_stalls_the_executor_and_then_itself)
     assert_true(connection_wants_peer_input(connection));
     assert_true(connection_wants_executor_input(connection));
 }
+
+TEST(a_run_may_have_4096_tools)
+{
+    struct rig *rig = rig_reset();
+    static char names[4096 * 4 + 1];
+    for (size_t i = 0; i < 4096; i++)
+        memcpy(names + 4 * i, ",'t'", 4);
+    rig_request(rig, string_of(json(",'tools':['u'%s]", names)));
+    expect(to_peer(rig), "'code':-32602,'message':'tools: more than 4096'");
+    rig_start(rig, string_of(json(",'tools':[%s]", names + 1)));
+}
+
+TEST(output_is_not_streamed_unless_that_is_asked)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'stream':false,'stdin':'','limits':{'max_output_bytes':4}");
+    rig_print(rig, "abcdef");
+    from_executor(rig, json("{'id':1,'result':{'status':'completed','stderr':'12345'}}"));
+    expect(to_peer(rig), "'stdout':'abef','stderr':'1245','dropped':{'stdout':2,'stderr':1}");
+}
+
+TEST(a_tail_of_either_stream_is_streamed_even_without_a_mark)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'stream':true,'limits':{'max_output_bytes':1}");
+    from_executor(rig, json("{'id':1,'result':{'status':'completed','stdout':'a','stderr':'b'}}"));
+    expect(to_peer(rig), "'params':{'id':'r','stream':'stdout','text':'a'}}");
+    expect(to_peer(rig), "'params':{'id':'r','stream':'stderr','text':'b'}}");
+
+    expect(to_peer(rig), "'result'");
+    expect_actions(rig, "release end(0) ");
+    rig_start(rig, ",'stream':true,'limits':{'max_output_bytes':127}");
+    rig_print(rig, repeat('a', 200));
+    expect(to_peer(rig), "'text':'%s'", repeat('a', 63));
+    rig_complete(rig);
+    expect(to_peer(rig), "'text':'\\n[... 137 bytes dropped ...]\\n'");
+}
+
+/* The last result or description that fits is exactly the limit less the envelope's room. */
+TEST(a_result_or_a_description_is_refused_only_when_it_does_not_fit)
+{
+    struct rig *rig = rig_reset();
+    size_t result = 0, description = 0;
+    for (size_t size = 1400; size < 1700; size++) {
+        rig_reset()->settings->limits.of[LIMIT_MESSAGE_BYTES] = 2048;
+        rig_start(rig, "");
+        from_peer(rig, json("{'id':'r','method':'nothing'}")); /* what is queued doesn't count */
+        from_executor(
+            rig, json("{'id':1,'result':{'status':'completed','value':'%s'}}", repeat('v', size)));
+        struct span members = json(",'a':'%s'", repeat('v', size));
+        rig->job.service->pool.description =
+            (struct buffer){(uint8_t *)members.bytes, members.size};
+        from_peer(rig, json("{'id':'r','method':'describe'}"));
+        expect(to_peer(rig), "-32601");
+        const char *first = to_peer(rig), *second = to_peer(rig);
+        if (strstr(first, "vvv"))
+            result = strlen(first);
+        else
+            expect(first, "'status':'error',");
+        if (strstr(second, "vvv"))
+            description = strlen(second);
+        else
+            expect(second, "'code':-32007,'message':'the description is too large");
+    }
+    size_t envelope = json("{'jsonrpc':'2.0','id':'r','result':}").size;
+    assert_int_equal(result, 2048 - 256 + envelope);
+    assert_int_equal(description, 2048 - 256 + envelope);
+}
+
+TEST(an_answer_without_memory_becomes_an_error)
+{
+    static const char *const methods[] = {"describe", "nothing"};
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        struct rig *rig = rig_reset();
+        allocations_fail(0, 1);
+        from_peer(rig, json("{'id':1,'method':'%s'}", methods[i]));
+        expect(to_peer(rig), "'id':1,'error':{'code':-32603,");
+        expect_none(to_peer(rig));
+        assert_false(rig->job.connection.failed);
+    }
+}
+
+TEST(back_pressure_begins_at_its_stated_sizes)
+{
+    struct rig *rig = rig_reset();
+    struct connection *connection = &rig->job.connection;
+    rig->settings->limits.of[LIMIT_MESSAGE_BYTES] = 2048;
+    rig_start(rig, "");
+    const size_t backlog = 262144, most = 4 * (backlog + 2048);
+    const size_t sizes[] = {backlog, backlog + 1, most, most + 1};
+    assert_true(buffer_reserve(&connection->to_peer.queue, most + 1));
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        connection->to_peer.queue.size = sizes[i];
+        rig_tend(rig);
+        assert_int_equal(rig->is_read, i == 0);
+        assert_int_equal(connection_wants_peer_input(connection), i < 3);
+    }
+}

@@ -1,9 +1,13 @@
 /* UTF-8, JSON strings, base64, and the numbers that cJSON handles. */
 #include "support.h"
 
+#include "wire/ascii.h"
 #include "wire/base64.h"
 #include "wire/fields.h"
 #include "wire/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
 
 static struct span apply(void (*put)(struct buffer *, struct span), struct span input)
 {
@@ -131,4 +135,159 @@ TEST(a_failed_buffer_stays_failed)
     buffer_put(&buffer, SPAN("b"));
     assert_true(buffer.failed);
     assert_int_equal(buffer.size, 0);
+}
+
+TEST(character_classes_agree_with_the_c_library)
+{
+    for (int byte = -1; byte < 256; byte++) {
+        char text[] = {(char)byte, '\0'};
+        assert_int_equal(ascii_is_digit(byte), isdigit(byte) != 0);
+        assert_int_equal(ascii_to_lower(byte), tolower(byte));
+        assert_int_equal(ascii_hex_value(byte), isxdigit(byte) ? strtol(text, NULL, 16) : -1);
+        assert_int_equal(ascii_is_token(byte),
+                         isalnum(byte) || (byte > 0 && strchr("!#$%&'*+-.^_`|~", byte)));
+    }
+}
+
+/* The table in RFC 3629, section 4: which second bytes may follow which first. */
+static bool may_follow(int lead, int second)
+{
+    int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    return lead >= 0xc2 && lead <= 0xf4 && second >= least && second <= most;
+}
+
+TEST(the_first_two_bytes_decide_what_is_utf8)
+{
+    for (int lead = 0x80; lead < 256; lead++) {
+        for (int second = 0; second < 256; second++) {
+            struct cursor cursor = {(uint8_t[]){(uint8_t)lead, (uint8_t)second, 0x80, 0x80, 0x80},
+                                    5, 0};
+            bool is_valid = may_follow(lead, second);
+            assert_true((utf8_next(&cursor) != UTF8_INVALID) == is_valid);
+            assert_true(cursor.at == (!is_valid ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4));
+        }
+    }
+}
+
+TEST(surrogates_pair_up_to_their_very_ends)
+{
+    assert_true(decodes_to(json("'\\ud800\\udc00\\udbff\\udfff'"), SPAN("\U00010000\U0010ffff")));
+    assert_true(
+        decodes_to(json("'\\udc00\\udc00\\ud800\\udbff'"), SPAN("\ufffd\ufffd\ufffd\ufffd")));
+    assert_true(decodes_to(json("'\\ud800\\ue000\\ud7ff'"), SPAN("\ufffd\ue000\ud7ff")));
+    assert_true(decodes_to(json("'\\ud800udc00\\ud800\\ndc00'"), SPAN("\ufffdudc00\ufffd\ndc00")));
+    assert_span(apply(text_put_ascii, SPAN("\x1f ~\uffff\U00010000\U0010ffff")),
+                SPAN("\\u001f ~\\uffff\\ud800\\udc00\\udbff\\udfff"));
+}
+
+TEST(escapes_take_their_shortest_form)
+{
+    assert_span(apply(text_put_escaped, SPAN("a\"\\\b\f\n\r\t\x1f /é")),
+                SPAN("a\\\"\\\\\\b\\f\\n\\r\\t\\u001f /é"));
+}
+
+TEST(a_word_may_have_32_bytes)
+{
+    assert_true(text_is(json("'%s'", repeat('w', 32)), repeat('w', 32)));
+    assert_true(text_is(json("''"), ""));
+    assert_false(text_is((struct span){NULL, 0}, ""));
+}
+
+TEST(control_characters_are_known)
+{
+    static const int32_t ranges[][2] = {
+        {-1, 0x1f}, {0x7f, 0x9f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
+    for (int32_t point = -1; point < 0x3000; point++) {
+        bool is_control = false;
+        for (size_t i = 0; i < COUNT_OF(ranges); i++)
+            is_control |= point >= ranges[i][0] && point <= ranges[i][1];
+        assert_true(text_is_control(point) == is_control);
+    }
+}
+
+TEST(a_plain_path_leads_nowhere_but_down)
+{
+    static const char *const good[] = {"a", "a/b", "...", ".../a", ".a", "a./..b/c..", "\\u0001"};
+    static const char *const bad[] = {"",    ".",    "..",    "/a",     "a/",       "a//b",
+                                      "./a", "a/..", "a/./b", "a/../b", "a\\u0000", "\\u002e.\\/a"};
+    for (size_t i = 0; i < COUNT_OF(good); i++)
+        assert_true(text_is_plain_path(json("'%s'", good[i])));
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(text_is_plain_path(json("'%s'", bad[i])));
+}
+
+TEST(base64_has_64_digits_and_no_zero_byte)
+{
+    struct span digits = SPAN("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
+    struct buffer bytes = {0}, text = {0};
+    assert_true(base64_put_decoded(&bytes, digits));
+    assert_memory_equal(bytes.bytes, "\x00\x10\x83\x10\x51\x87", 6);
+    base64_put_encoded(&text, buffer_span(&bytes));
+    assert_span(buffer_span(&text), digits);
+    assert_false(base64_put_decoded(&bytes, SPAN("AAA\0")));
+    buffer_free(&bytes);
+    buffer_free(&text);
+}
+
+TEST(a_count_has_at_most_32_characters)
+{
+    uint64_t count;
+    struct fault fault;
+    assert_true(fields_read_count(json("7.%s", repeat('0', 30)), "n", 7, &count, &fault));
+    assert_false(fields_read_count(json("7.%s", repeat('0', 31)), "n", 0, &count, &fault));
+    assert_true(fields_read_count(SPAN("1e15"), "n", 0, &count, &fault));
+    assert_int_equal(count, 999999999999999);
+    allocations_fail(0, 1);
+    assert_false(fields_read_count(SPAN("1"), "n", 0, &count, &fault));
+    assert_int_equal(fault.code, -32603);
+}
+
+TEST(a_buffer_grows_by_half_and_only_when_it_is_full)
+{
+    struct buffer buffer = {0};
+    assert_true(buffer_reserve(&buffer, 0));
+    assert_null(buffer.bytes);
+    buffer_put(&buffer, SPAN("a"));
+    assert_int_equal(buffer.capacity, 512);
+    buffer_put(&buffer, span_of_string(repeat('b', 511)));
+    assert_int_equal(buffer.capacity, 512);
+    buffer_put(&buffer, SPAN("c"));
+    assert_int_equal(buffer.capacity, 768 + 512);
+    assert_true(buffer_reserve(&buffer, 5000));
+    assert_int_equal(buffer.capacity, 5513);
+    buffer_free(&buffer);
+    assert_int_equal(buffer.capacity, 0);
+}
+
+TEST(a_size_that_could_overflow_never_reaches_the_allocator)
+{
+    struct buffer buffer = {0};
+    buffer_put(&buffer, SPAN("a"));
+    for (size_t excess = 0; excess < 2; excess++) {
+        allocations_fail(0, 1);
+        assert_false(buffer_reserve(&buffer, SIZE_MAX / 4 - 1 + excess));
+        assert_int_equal(allocations_restore(), !excess);
+    }
+    assert_false(buffer.failed);
+    buffer_free(&buffer);
+}
+
+TEST(formatted_text_is_never_cut_short)
+{
+    struct buffer buffer = {0};
+    buffer_format(&buffer, "%s", repeat('x', 1024));
+    assert_false(buffer.failed);
+    buffer_format(&buffer, "%s", repeat('x', 1025));
+    buffer_format(&buffer, "y");
+    assert_true(buffer.failed);
+    assert_int_equal(buffer.size, 1024);
+    buffer_free(&buffer);
+}
+
+TEST(a_fault_may_quote_itself_and_is_cut_to_fit)
+{
+    struct fault fault = {RPC_OK, "inner"};
+    assert_false(fault_usage(&fault, "outer: %s%s", fault.message, repeat('x', 2000)));
+    assert_span(span_of_string(fault.message), json("outer: inner%s", repeat('x', 1011)));
 }

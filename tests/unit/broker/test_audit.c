@@ -1,0 +1,257 @@
+/* The audit log: its records, and what happens when it can't be written. */
+#include "talk.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define expect_record(...) assert_span(span_of_string(next_record()), json(__VA_ARGS__))
+#define EMPTY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+#define NO_USAGE "'usage':{'wall_ms':0,'cpu_ms':0,'max_rss_kb':0,'tool_calls':0}"
+
+static void start_logging(void)
+{
+    machine_reset();
+    machine_keep_log();
+    start_calmly();
+    expect_record("'start','pid':77}");
+    expect_record("'connect','pid':77,'connection':1,'peer':'stdio'}");
+}
+
+TEST(a_run_is_recorded_without_its_contents)
+{
+    start_logging();
+    tell(machine.stdin_end, json("{'id':'é','method':'execute','params':{'code':'a\\u0062c'}}"));
+    struct child *child = find_worker();
+    call_tool(child, "a\\n\\'é");
+    machine_run(5);
+    tell(machine.stdin_end, json("{'id':1,'result':'secret'}"));
+    complete(child);
+    machine_end_input(machine.stdin_end);
+    expect_record(
+        "'run','pid':77,'connection':1,'run':1,'id':'\\u00e9','code_sha256':"
+        "'ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad','code_bytes':3}");
+    expect_record("'tool_request','pid':77,'connection':1,'run':1,'call':1,'tool':'a\\n\\'\\u00e9',"
+                  "'args_bytes':2}");
+    expect_record("'tool_call','pid':77,'connection':1,'run':1,'call':1,'tool':'a\\n\\'\\u00e9',"
+                  "'args_bytes':2,'outcome':'result','answer_bytes':8,'duration_ms':5}");
+    expect_record("'outcome','pid':77,'connection':1,'run':1,'usage':{'wall_ms':5,'cpu_ms':0,"
+                  "'max_rss_kb':0,'tool_calls':1},'status':'completed'}");
+    expect_record("'disconnect','pid':77,'connection':1,'reason':'end of input'}");
+    expect_record("'stop','pid':77}");
+    expect_none(next_record());
+}
+
+TEST(a_session_is_recorded_step_by_step)
+{
+    start_logging();
+    tell(machine.stdin_end, json("{'id':5,'method':'open_session'}"));
+    tell(machine.stdin_end, json("{'id':6,'method':'step','params':{'code':'','transfers':{}}}"));
+    struct end *channel = find_worker()->channel;
+    tell(channel, json("{'id':2,'method':'transfer','params':{}}"));
+    tell(channel, json("{'id':1,'result':{'status':'error','error':{'type':'','message':'','"
+                       "traceback':''}}}"));
+    tell(machine.stdin_end, json("{'method':'cancel','params':{'id':5}}"));
+    expect_record("'run','pid':77,'connection':1,'run':1,'id':5,'code_sha256':'" EMPTY_SHA256
+                  "','code_bytes':0,'session':true}");
+    expect_record(
+        "'step','pid':77,'connection':1,'run':1,'step':1,'id':6,'code_sha256':'" EMPTY_SHA256
+        "','code_bytes':0}");
+    expect_record("'step_outcome','pid':77,'connection':1,'run':1,'step':1," NO_USAGE
+                  ",'status':'error'}");
+    expect_record("'outcome','pid':77,'connection':1,'run':1," NO_USAGE
+                  ",'status':'ended','code':-32009,'transfer_bytes':2}");
+}
+
+TEST(only_16_refused_calls_of_a_run_get_a_record)
+{
+    start_logging();
+    struct child *child = start_run(",'tools':['t']");
+    next_record();
+    for (int i = 0; i < 18; i++) {
+        call_tool(child, "u");
+        expect(next_record(), i < 16 ? "'tool':'u','args_bytes':2,'outcome':'refused'" : "%s", "");
+    }
+    call_tool(child, "t");
+    complete(child);
+    expect(next_record(), "'tool_request','pid':77,'connection':1,'run':1,'unlogged':2,");
+    expect(next_record(), "'outcome':'unanswered'");
+    expect(next_record(), ",'status':'completed','refused_calls':18}");
+}
+
+TEST(only_600_refused_handshakes_of_a_minute_get_a_record)
+{
+    machine_reset();
+    machine_listen();
+    machine_keep_log();
+    start_calmly();
+    next_record();
+    for (int i = 1; i <= 602; i++) {
+        machine_run(i == 602 ? 59999 : 0);
+        struct end *client = machine_add_client();
+        machine_send(client, SPAN("\n"));
+        machine_end_input(client);
+        assert_int_equal(*next_record() != '\0', i <= 600);
+    }
+    machine_run(1);
+    for (int i = 0; i <= 600; i++) {
+        struct end *client = machine_add_client();
+        machine_send(client, SPAN("\n"));
+        machine_end_input(client);
+        if (i == 0)
+            expect_record("'refuse','pid':77,'connection':603,'unlogged':2,'peer':'socket','reason'"
+                          ":'400 Bad Request'}");
+        else
+            assert_int_equal(*next_record() != '\0', i < 600);
+    }
+}
+
+TEST(nothing_runs_and_no_call_leaves_while_the_log_is_broken)
+{
+    start_logging();
+    struct child *child = start_run("");
+    next_record();
+    machine.log->write_error = ENOSPC;
+    call_tool(child, "t");
+    expect(heard(child->channel), "'code':-32008,");
+    complete(child);
+    expect(heard(machine.stdout_end), "'result'");
+    request_run("");
+    assert_non_null(strstr(heard(machine.stdout_end),
+                           "the audit log can't be written: No space left on device"));
+    expect_complaints("glovebox: can't write the audit log the.log: No space left on device; runs "
+                      "and tool calls are refused meanwhile\n");
+    machine.log->write_error = 0;
+    start_run("");
+    expect(next_record(), "'run','pid':77,'connection':1,'run':3,'unlogged':5,'id'");
+    expect_none(next_record());
+}
+
+TEST(a_line_that_was_cut_short_is_finished_before_the_next)
+{
+    start_logging();
+    machine.log->room = 1;
+    request_run("");
+    expect(heard(machine.stdout_end), "'code':-32008,");
+    machine.log->room = SIZE_MAX;
+    machine.log->most = 7;
+    start_run("");
+    expect(next_record(), "'run':1,'id'");
+    expect(next_record(), "'run':2,'unlogged':2,'id'");
+
+    machine.log->most = 0;
+    call_tool(&machine.children[0], "t");
+    expect(heard(machine.children[0].channel), "Input/output error");
+}
+
+TEST(a_log_that_ends_in_mid_line_gets_a_line_end_first)
+{
+    machine_reset();
+    machine_keep_log();
+    machine.kit.log_ends_in_mid_line = true;
+    start_calmly();
+    assert_memory_equal(written(machine.log), "\n{", 2);
+
+    machine.log->room = 1; /* what is left of this line is not for the next file */
+    request_run("");
+    machine.keeper_is_slow = true;
+    machine_signal(SIGHUP);
+    machine_answer_keeper(LAUNCH_LOG, 1);
+    machine_run(0);
+    assert_memory_equal(written(machine.log), "\n{\"version\"", 11);
+}
+
+TEST(sighup_reopens_the_log_with_one_request_at_a_time)
+{
+    start_logging();
+    struct end *old = machine.log;
+    machine.keeper_is_slow = true;
+    machine_signal(SIGHUP);
+    machine_signal(SIGHUP);
+    expect_events("log ");
+    machine_answer_keeper(LAUNCH_LOG, 0);
+    machine_run(0);
+    assert_false(old->is_open);
+    expect_record("'reopen','pid':77}");
+    expect_complaints("");
+    machine.keeper->write_error = EAGAIN;
+    machine_signal(SIGHUP);
+    machine.keeper->write_error = 0;
+    machine_signal(SIGHUP);
+    expect_events("log ");
+
+    machine_reset();
+    start_calmly();
+    machine_signal(SIGHUP);
+    expect_events("");
+    assert_false(machine.has_returned);
+}
+
+TEST(a_failed_reopening_is_told_for_each_signal_and_keeps_the_old_file)
+{
+    start_logging();
+    for (int i = 0; i < 3; i++) {
+        machine.keeper_error = i < 2 ? EPERM : -1;
+        machine_signal(SIGHUP);
+        assert_span(span_of_string(take_text(&machine.complaints)),
+                    span_of_string(i < 2
+                                       ? "glovebox: can't reopen the audit log the.log as uid 0: "
+                                         "Operation not permitted; still writing to the old file\n"
+                                       : "glovebox: can't reopen the audit log the.log as uid 0: "
+                                         "Too many open files; still writing to the old file\n"));
+    }
+    start_run("");
+    expect(next_record(), "'run',");
+}
+
+TEST(a_deleted_log_counts_as_broken_and_is_made_anew)
+{
+    start_logging();
+    machine.log->is_linked = false;
+    machine.keeper_error = EACCES;
+    request_run("");
+    expect(heard(machine.stdout_end), "No such file or directory");
+    expect(take_text(&machine.complaints), "Permission denied");
+    request_run("");
+    expect_complaints("");
+    machine.keeper_error = 0;
+    request_run("");
+    expect_record("'reopen','pid':77,'unlogged':6}");
+    start_run("");
+
+    machine_reset(); /* a pipe never had a name */
+    machine_keep_log();
+    machine.log->is_linked = false;
+    start_calmly();
+    start_run("");
+}
+
+TEST(a_health_check_probes_a_broken_log)
+{
+    machine_reset();
+    machine_listen();
+    machine_keep_log();
+    machine.log->write_error = EPERM;
+    machine_start();
+    for (int i = 0; i < 4; i++) {
+        struct end *client = machine_connect();
+        machine.log->write_error = i < 2 ? EPERM : 0;
+        machine_say(client, SPAN("GET /livez HTTP/1.1\r\n\r\n"));
+        expect(written(client), i < 2 ? "HTTP/1.1 503 " : "HTTP/1.1 200 ");
+    }
+    expect_record("'resume','pid':77,'unlogged':1}");
+    expect_none(next_record());
+}
+
+TEST(a_record_without_memory_is_lost_whole)
+{
+    for (size_t spared = 0;; spared++) {
+        machine_reset();
+        machine_keep_log();
+        allocations_fail(spared, 1);
+        machine_start();
+        if (!allocations_restore())
+            break;
+        for (const char *record; *(record = next_record());)
+            assert_true(strstr(record, ",\"pid\":77") && record[strlen(record) - 1] == '}');
+    }
+}

@@ -1,0 +1,167 @@
+/* An executor in use: its channel, and what the kernel says of it. */
+#include "talk.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static struct child *begin(void)
+{
+    machine_reset();
+    start_calmly();
+    return start_run("");
+}
+
+TEST(memory_is_the_peak_or_all_that_is_held_now)
+{
+    static const struct {
+        const char *status;
+        int kb;
+    } cases[] = {
+        {"Name:\tVmRSS: 9\nVmHWM:\t 15 kB\nVmRSS:\t 10 kB\nVmPTE:\t 200 kB\nVmSwap:\t3000 kB\n",
+         3210},
+        {"Name:\tx\nVmHWM:\t 4000 kB\nVmRSS:\t 10 kB\nVmPTE:\t 200 kB\nVmSwap:\t3000 kB\n", 4000},
+        {"Name:\tx\nVmSwap:\t7", 7},
+        {NULL, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct child *child = begin();
+        child->status = cases[i].status;
+        complete(child);
+        expect(heard(machine.stdout_end), "'max_rss_kb':%d,", cases[i].kb);
+    }
+}
+
+TEST(a_status_is_read_up_to_16_kib_and_one_without_memory_ends_the_run)
+{
+    for (size_t excess = 0; excess < 2; excess++) {
+        struct child *child = begin();
+        child->status = string_of(json("%s\nVmSwap:", repeat('x', 16383 - 8 + excess)));
+        machine_run(20);
+        expect_events(excess ? "clone clone kill(0) " : "clone clone ");
+    }
+    expect(heard(machine.stdout_end), "'code':-32001,");
+}
+
+TEST(cpu_time_counts_from_the_program_and_an_exit_has_the_last_word)
+{
+    for (int exits = 0; exits < 2; exits++) {
+        machine_reset();
+        start_calmly();
+        machine.children[0].cpu_ms = 40;
+        struct child *child = start_run("");
+        child->cpu_ms = 47;
+        child->final = (struct rusage){{2, 999999}, {1, 1000}, .ru_maxrss = 55};
+        if (exits)
+            machine_exit(child, W_EXITCODE(3, 0));
+        else
+            complete(child);
+        const char *response = heard(machine.stdout_end);
+        expect(response, exits ? "'cpu_ms':3960,'max_rss_kb':55," : "'cpu_ms':7,");
+        expect(response, exits ? "exited with status 3 " : "completed");
+    }
+}
+
+TEST(only_its_own_exit_ends_a_run)
+{
+    struct child *child = begin();
+    machine_exit(&machine.children[1], SIGSYS);
+    expect_none(heard(machine.stdout_end));
+    machine.children_ignore_kill = true;
+    machine_end_input(child->channel);
+    expect(take_text(&machine.events), "kill(0) ");
+    machine_run(5);
+    machine_exit(child, SIGSYS);
+    expect(heard(machine.stdout_end), "'code':-32006,");
+}
+
+TEST(a_channel_that_takes_little_gets_every_byte_once)
+{
+    machine_reset();
+    start_calmly();
+    struct end *channel = machine.children[0].channel;
+    channel->room = 0;
+    request_run("");
+    for (int i = 0; i < 200; i++) {
+        channel->room = 1;
+        machine_run(0);
+    }
+    expect(heard(channel), "'method':'execute'");
+    for (int id = 1; id <= 2; id++) {
+        call_tool(channel->child, "t");
+        channel->room = SIZE_MAX;
+        channel->most = 7;
+        tell(machine.stdin_end, json("{'id':%d,'result':%d}", id, id));
+        expect(heard(channel), "'result':%d}", id);
+        expect_none(heard(channel));
+    }
+}
+
+TEST(a_program_goes_to_another_executor_only_if_it_cannot_have_run)
+{
+    for (int way = 0; way < 6; way++) {
+        machine_reset();
+        start_calmly();
+        struct end *channel = machine.children[0].channel;
+        channel->room = way == 0 ? 0 : way == 5 ? 1 : SIZE_MAX;
+        channel->write_error = way == 1 ? EPIPE : 0;
+        request_run("");
+        written(channel);
+        if (way == 2)
+            machine_say(channel, SPAN("C"));
+        channel->read_error = way == 2 ? ECONNRESET : way == 3 ? EIO : 0;
+        machine_end_input(channel);
+        assert_int_equal(find_worker() != NULL, way < 2);
+        assert_int_equal(*heard(machine.stdout_end) == '\0', way < 2);
+    }
+}
+
+TEST(an_answer_that_cannot_be_written_is_dropped)
+{
+    struct child *child = begin();
+    call_tool(child, "t");
+    expect(heard(machine.stdout_end), "call_tool");
+    child->channel->write_error = EPIPE;
+    tell(machine.stdin_end, json("{'id':1,'result':1}"));
+    complete(child);
+    expect(heard(machine.stdout_end), "'result':{'status':'completed'");
+}
+
+TEST(an_executor_is_not_read_while_its_orchestrator_is_far_behind)
+{
+    struct child *child = begin();
+    machine.stdout_end->room = 0;
+    struct span call = json("{'id':2,'method':'call_tool','params':{'tool':'t','args':{'a':'%s'}}}",
+                            repeat('x', 100000));
+    for (int i = 0; i < 5; i++)
+        tell(child->channel, call);
+    assert_in_range(outbox_pending(&child->channel->input).size, 100000, 300000);
+    machine.stdout_end->room = SIZE_MAX;
+    machine_run(0);
+    assert_int_equal(outbox_pending(&child->channel->input).size, 0);
+}
+
+TEST(a_stopped_session_costs_no_turns_and_gives_its_buffer_back)
+{
+    machine_reset();
+    start_calmly();
+    tell(machine.stdin_end, json("{'id':'s','method':'open_session'}"));
+    expect_events("clone stop(2) ");
+    uint64_t turns = machine.turns;
+    machine_run(100);
+    assert_int_equal(machine.turns - turns, 5);
+    machine.children[2].is_stopped = true;
+    machine_run(800000);
+    assert_int_equal(machine.turns - turns, 6);
+    expect_events("");
+}
+
+TEST(a_channel_that_cannot_be_watched_ends_its_connection)
+{
+    machine_reset();
+    start_calmly();
+    machine.children[0].channel->room = 0;
+    machine.children[0].channel->watch_error = ENOMEM;
+    request_run("");
+    assert_true(machine.has_returned);
+}
