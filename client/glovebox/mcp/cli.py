@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import contextlib
-import functools
 import importlib.util
 import logging
 import os
@@ -57,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
         help="how long the host waits for the servers; slower ones join later; default 4",
     )
     add("--confirm-writes", action="store_true", help="--confirm every tool not marked read-only")
+    add("--session", action="store_true", help="keep variables and files from program to program")
+    add("--concurrency", type=int, default=16, metavar="N", help="programs at once; default 16")
     add("--python", metavar="PATH", help="runs the programs, which may import its packages")
     add("--url", help=f"a remote broker, whose token is in ${TOKEN_VARIABLE}")
     for flag, metavar, meaning in (
@@ -93,7 +94,7 @@ async def _run(options: argparse.Namespace) -> None:
             if missing := ", ".join(repr(upstream.name) for upstream in catalog.missing):
                 raise ConfigError(f"these servers did not start: {missing}")
             return
-        runner = Runner(functools.partial(_sandbox, options), catalog.tools)
+        runner = Runner(_sandbox(options), keeps_state=options.session)
         stack.push_async_callback(runner.close)
         await runner.open()
         await Service(runner, catalog).serve()
@@ -105,11 +106,11 @@ def _print_signatures(tools: list[Tool], confirmed: set[str]) -> None:
         sys.stdout.buffer.write(visible(f"{note}{prompt.signature(tool)}\n\n").encode())
 
 
-def _sandbox(options: argparse.Namespace, tools: list[Tool]) -> AsyncSandbox:
+def _sandbox(options: argparse.Namespace) -> AsyncSandbox:
     given = {name: getattr(options, name) for name in Limits.__annotations__}
     try:
         return AsyncSandbox(
-            tools,
+            concurrency=options.concurrency,
             limits=cast(Limits, {name: n for name, n in given.items() if n is not None}),
             url=options.url,
             token=os.environ.get(TOKEN_VARIABLE) if options.url else None,

@@ -1,34 +1,60 @@
-"""Where a program gets its sandbox."""
+"""Where a program runs: in a fresh process, or with --session as the next step of one."""
 
-import asyncio
-from collections.abc import Callable
 from typing import Any
 
+from ..errors import SandboxError
 from ..result import Result
 from ..sandbox import AsyncSandbox
 from ..tools import Tool
+from . import ConfigError
+
+QUEUE_MS = 60_000  # at a remote broker that others keep full
+
+STATE_LOST = (
+    "The session's state is lost: every variable, import and file from earlier programs is gone. "
+    "The next program starts a new session, so it must make them again."
+)
+STATE_KEPT = "The session goes on, and keeps its variables and files."
+STATE_NEW = "This program began a new session. Nothing from before it was kept."
 
 
 class Runner:
-    def __init__(
-        self, make_sandbox: Callable[[list[Tool]], AsyncSandbox], tools: list[Tool]
-    ) -> None:
+    def __init__(self, sandbox: AsyncSandbox, *, keeps_state: bool) -> None:
         self.description: dict[str, Any] = {}
-        self._make_sandbox = make_sandbox
-        self._tools = tools
-        self._sandbox = make_sandbox(self._tools)
-        self._turn = asyncio.Lock()
+        self.keeps_state = keeps_state
+        self._sandbox = sandbox
+        self._session = sandbox.session()  # it opens at its first step, if there is one
+        self._is_new = True
 
     async def open(self) -> None:
         self.description = await self._sandbox.describe()
+        if self.keeps_state and not self.description.get("sessions", {}).get("max"):
+            raise ConfigError("--session: the broker is too old for sessions, or has them off")
 
-    async def run(self, code: str, tools: list[Tool]) -> Result:
-        """A sandbox's tools are fixed, so other tools need another sandbox."""
-        async with self._turn:
-            if tools != self._tools:
-                old, self._sandbox, self._tools = self._sandbox, self._make_sandbox(tools), tools
-                await old.close()
-            return await self._sandbox.run(code)
+    async def run(self, code: str, tools: list[Tool]) -> tuple[Result | SandboxError, str]:
+        """Returns how it ended, and what the model must be told of the state, if anything.
+
+        The tools run in the caller's context, where they find `current_run`.
+        """
+        queue_ms = QUEUE_MS if "max_queue" in self.description else 0
+        session = self._session
+        runner = session if self.keeps_state else self._sandbox
+        try:
+            outcome: Result | SandboxError = await runner.run(code, tools=tools, queue_ms=queue_ms)
+        except SandboxError as error:
+            outcome = error
+        if not self.keeps_state:
+            return outcome, ""
+        if isinstance(outcome, SandboxError) and outcome.session_over:
+            # Programs that wait behind this one counted on the state too, so they don't run.
+            if session is self._session:
+                self._session, self._is_new = self._sandbox.session(), True
+            return outcome, STATE_LOST
+        # The model may have missed the loss: the host may have given that call up, or restarted us.
+        if self._is_new:
+            self._is_new = isinstance(outcome, SandboxError)
+            return outcome, STATE_NEW
+        return outcome, STATE_KEPT if isinstance(outcome, SandboxError) else ""
 
     async def close(self) -> None:
         await self._sandbox.close()

@@ -119,12 +119,12 @@ class Service:
         await self._catalog.prepare(code)
         if self._catalog.fault:
             return _text(f"glovebox-mcp is set up wrongly: {self._catalog.fault}", failed=True)
-        try:
-            result = await self._runner.run(code, self._catalog.tools)
-        except SandboxError as error:
-            return _text(error.text(), failed=True)
-        blocks = content.render(result, self._files, protocol_version)
-        return types.CallToolResult(content=blocks, is_error=not result.ok)
+        outcome, notice = await self._runner.run(code, self._catalog.tools)
+        if isinstance(outcome, SandboxError):
+            return _text(f"{outcome.text()}\n{notice}".strip(), failed=True)
+        blocks = content.render(outcome, self._files, protocol_version)
+        blocks += _text(notice).content if notice else []
+        return types.CallToolResult(content=blocks, is_error=not outcome.ok)
 
     async def _search(self, query: str = "", offset: int = 0) -> types.CallToolResult:
         await self._catalog.prepare()
@@ -165,7 +165,8 @@ class Service:
             )
         if self._catalog.confirmed:
             parts.append("Some calls wait for the person to confirm them. Don't retry a refusal.")
-        parts += [*self._absences(), prompt.rules(self._runner.description)]
+        rules = prompt.rules(self._runner.description, session=self._runner.keeps_state)
+        parts += [*self._absences(), rules]
         if tools and self._signatures_fit():
             parts += [prompt.signatures(tools), _instructions(self._catalog.server_of.values())]
         elif 0 < len(names := ", ".join(tool.name for tool in tools)) <= MAX_LISTING_CHARS:

@@ -1,0 +1,72 @@
+"""glovebox-mcp runs programs side by side, or with --session as the steps of one process."""
+
+import asyncio
+import subprocess
+
+import pytest
+from client.mcp_host import COMMAND, calls, execute, host, odd, value
+from mcp import types
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def flags(configured, tmp_path):
+    return [*configured({"s": odd(tmp_path)}), "--confirm-writes"]
+
+
+async def texts(client, code):
+    result = await client.call_tool("execute_python", {"code": code})
+    return [block.text for block in result.content]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_an_unanswered_question_holds_up_no_other_run(flags, mode):
+    asked, answered = asyncio.Event(), asyncio.Event()
+
+    async def person(context, params):
+        asked.set()
+        await answered.wait()
+        return types.ElicitResult(action="accept")
+
+    async with host(*flags, mode=mode, options={"elicitation_callback": person}) as client:
+        waiting = asyncio.create_task(value(client, "s_write()"))
+        await asked.wait()
+        assert await value(client, "s_read()") == "'read'"
+        answered.set()
+        assert await waiting == "'write'"
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_each_step_asks_through_its_own_call(flags, tmp_path, mode):
+    async def person(context, params):
+        return types.ElicitResult(action="accept" if '"n": 2' in params.message else "decline")
+
+    options = {"elicitation_callback": person}
+    async with host(*flags, "--session", mode=mode, options=options) as client:
+        await execute(client, "def save(n): return s_write(n=n)")
+        assert "refused by the person" in await execute(client, "save(1)")
+        assert await value(client, "save(2)") == "'write'"
+    assert calls(tmp_path) == [("write", {"n": 2})]
+
+
+async def test_the_model_is_told_what_became_of_the_state(flags, tmp_path):
+    async with host(*flags, "--session", "--timeout-ms", "3000", "--memory-mb", "100") as client:
+        assert "last from one program" in (await client.list_tools()).tools[0].description
+        assert "began a new session" in (await texts(client, "x = 42"))[-1]
+        assert "keeps its variables" in await execute(client, "while True: pass")
+        assert await texts(client, "x") == ["[value]\n42"]
+
+        hoard = "import time; time.sleep(1); hoard = b'x' * (200 << 20)"
+        fatal, behind = await asyncio.gather(execute(client, hoard), execute(client, "s_read(); x"))
+        assert "memory limit" in fatal and "state is lost" in fatal
+        assert "nothing ran" in behind and "state is lost" in behind and not calls(tmp_path)
+
+        error, notice = await texts(client, "x")
+        assert "NameError" in error and "began a new session" in notice
+
+
+def test_session_needs_a_broker_that_has_them():
+    command = [*COMMAND, "--session", "--broker-arg=--max-sessions=0"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 1 and "--session: the broker" in done.stderr
