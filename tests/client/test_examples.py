@@ -1,9 +1,12 @@
 """Runs each example as its reader would."""
 
 import ast
+import csv
+import itertools
 import runpy
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -56,6 +59,25 @@ def test_pandas_returns_totals_and_a_plot(tmp_path):
     orders = runpy.run_path(EXAMPLES / "plot.py")["orders"]
     assert totals == {r: sum(o.euros for o in orders(r)) for r in ("north", "south", "west")}
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_analyst_agrees_with_the_csv_module(tmp_path):
+    runpy.run_path(EXAMPLES / "analyst.py")["write_orders"](tmp_path / "orders.csv")
+    count, regions, products, months = 0, Counter(), Counter(), Counter()
+    with (tmp_path / "orders.csv").open() as file:
+        for day, region, product, euros in itertools.islice(csv.reader(file), 1, None):
+            count += 1
+            regions[region] += float(euros)
+            if region == "north":
+                products[product] += float(euros)
+                months[int(day[5:7])] += float(euros)
+    assert output("analyst.py", tmp_path / "chart.png").splitlines() == [
+        f"{count} orders in 30 MB",
+        f"Which region took the most? {list(regions.most_common(1)[0])}",
+        f"What sold best there? {products.most_common(1)[0][0]}",
+        f"In which month? {months.most_common(1)[0][0]}",
+    ]
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_node_orchestrator():
