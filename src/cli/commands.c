@@ -35,7 +35,7 @@ int command_serve(struct settings *settings)
 MUST_USE static bool open_source(const char *path, int *fd, struct fault *fault)
 {
     struct stat status;
-    *fd = strcmp(path, "-") == 0 ? STDIN_FILENO : open(path, O_RDONLY);
+    *fd = strcmp(path, "-") == 0 ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (*fd >= 0 && fstat(*fd, &status) == 0 && S_ISDIR(status.st_mode))
         return fault_usage(fault, "%s: %s", path, strerror(EISDIR));
     return *fd >= 0 || fault_usage(fault, "%s: %m", path);
@@ -75,8 +75,19 @@ MUST_USE static bool open_sources(struct reader *reader, struct fault *fault)
             open_source(settings->stdin_file, &reader->files[settings->file.count].fd, fault)) &&
            (!settings->out ||
             ((mkdir(settings->out, 0777) == 0 || errno == EEXIST) &&
-             (reader->saver.out = open(settings->out, O_PATH | O_DIRECTORY)) >= 0) ||
+             (reader->saver.out = open(settings->out, O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0) ||
             fault_usage(fault, "--out %s: %m", settings->out));
+}
+
+/* Ours lie below the first free one, and are close-on-exec, which no inherited one can be. */
+MUST_USE static bool close_inherited(struct fault *fault)
+{
+    int fd = STDERR_FILENO + 1;
+    for (int flags; (flags = fcntl(fd, F_GETFD)) >= 0; fd++)
+        if (!(flags & FD_CLOEXEC))
+            close(fd);
+    return process_close_from(fd, fault) ||
+           fault_host(fault, "descriptors: %s. Use Linux 5.14 or later.", fault->message);
 }
 
 /* Saved files must belong to the user, so with --out root stays root, but keeps one capability. */
@@ -85,7 +96,8 @@ MUST_USE static bool lock_reader_down(const struct reader *reader, struct fault 
     static struct launch launch;
     launch.settings = reader->settings;
     bool saves = reader->saver.out >= 0;
-    return (saves || (privilege_choose_user(&launch, fault) && privilege_drop(&launch, fault))) &&
+    return close_inherited(fault) &&
+           (saves || (privilege_choose_user(&launch, fault) && privilege_drop(&launch, fault))) &&
            process_limit_capabilities(saves ? 1U << CAP_DAC_OVERRIDE : 0, fault) &&
            confine_reader(saves ? FILTER_SAVER : FILTER_READER, reader->settings->no_landlock,
                           reader->saver.out, fault);
@@ -99,7 +111,7 @@ static int run_once(struct settings *settings, struct span code)
     int ends[2], status = 0;
     settings->one_shot = true;
     settings->template_runs = 1;
-    pid_t broker = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 ? fork() : -1;
+    pid_t broker = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     if (broker < 0) {
         fault_host(&fault, "start the broker: %m");
         return command_fail(&fault);
