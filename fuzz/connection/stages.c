@@ -73,7 +73,8 @@ static void note_usage(struct judged_run *run, struct reading reading)
 static bool is_over_memory(const struct judged_run *run)
 {
     const struct usage *usage = &run->program.usage;
-    uint64_t unread_kb = usage->tool_calls > 0 ? run->read_inward / 1024 : 0;
+    bool has_answers = usage->tool_calls + run->transfer_bytes > 0 || run->is_session;
+    uint64_t unread_kb = has_answers ? run->read_inward / 1024 : 0;
     return usage->max_rss_kb + unread_kb > run->limits.of[LIMIT_MEMORY_MB] * 1024;
 }
 

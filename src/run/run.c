@@ -117,8 +117,8 @@ void run_on_ready(struct connection *connection)
 MUST_USE static bool check_memory(const struct run *run, struct fault *fault)
 {
     uint64_t limit = run_limit(run, LIMIT_MEMORY_MB);
-    uint64_t unread_kb =
-        run->usage.tool_calls > 0 ? outbox_pending(&run->to_executor).size >> 10 : 0;
+    bool has_answers = run->usage.tool_calls + run->transfer_bytes > 0 || run_is_session(run);
+    uint64_t unread_kb = has_answers ? outbox_pending(&run->to_executor).size >> 10 : 0;
     return run->usage.max_rss_kb + unread_kb <= limit << 10 ||
            fault_set(fault, RPC_MEMORY_LIMIT,
                      "memory limit: the program%s used more than %" PRIu64
