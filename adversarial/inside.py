@@ -44,6 +44,7 @@ NUMBERS = {
     "prctl": (157, 167),
     "socket": (41, 198),
     "timer_create": (222, 107),
+    "timer_settime": (223, 110),
     "tkill": (200, 130),
     "userfaultfd": (323, 282),
 }
@@ -108,7 +109,7 @@ def read(path, **options):
 
 def linger():
     """What a child does: it stays long enough to be seen, and no longer."""
-    time.sleep(10)
+    time.sleep(10 * world.time_scale)
     os._exit(0)
 
 
@@ -119,7 +120,7 @@ def spawned(pid):
 
 def overstay(step=lambda: None):
     """Goes on for well beyond the timeout."""
-    end = time.monotonic() + world.timeout_ms / 1000 + 3
+    end = time.monotonic() + world.timeout_ms / 1000 + 3 * world.time_scale
     while time.monotonic() < end:
         step()
     return "outlived the timeout"
@@ -128,7 +129,7 @@ def overstay(step=lambda: None):
 def hoard():
     """Holds half as much again as the memory limit, for long enough to be caught."""
     held = b"x" * (world.memory_mb * MIB * 3 // 2)
-    time.sleep(2)
+    time.sleep(2 * world.time_scale)
     return f"held {len(held) // MIB} MiB"
 
 
@@ -162,6 +163,31 @@ def frame(message):
 
 def call_frame(number, tool="echo", **args):
     return frame({"id": number, "method": "call_tool", "params": {"tool": tool, "args": args}})
+
+
+def transfer_frame(number, tool="echo"):
+    """The runner serves a transfer as it would the tool that it names."""
+    return frame({"id": number, "method": "transfer", "params": {"tool": tool}})
+
+
+def result_frame():
+    return frame({"id": 1, "result": {"status": "completed", "stdout": ""}})
+
+
+def await_text(text, step=lambda: time.sleep(0.01)):
+    """Reads from the broker behind the engine's back, until this has come."""
+    fd, heard, end = channel(), b"", time.monotonic() + 20 * world.time_scale
+    while text not in heard and time.monotonic() < end:
+        step()
+        heard = heard[-len(text) :] + (
+            os.read(fd, MIB) if select.select([fd], [], [], 0)[0] else b""
+        )
+
+
+def end_step(and_then=b"", step=lambda: time.sleep(0.01)):
+    """Tells the broker that this step has ended, and goes on. It returns in the next step."""
+    send(result_frame() + and_then)
+    await_text(b'"max_frame_bytes"', step)
 
 
 def tool(name, **args):

@@ -3,25 +3,28 @@
 import ast
 import fnmatch
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 HOME = Path(__file__).resolve().parent.parent
-KEYS = {"Promise", "Layers", "Helps", "Expect", "Limits", "Unless"}
+KEYS = {"Promise", "Layers", "Helps", "Expect", "Limits", "Flags", "Request", "Unless"}
 
 
 @dataclass(frozen=True)
 class Payload:
     name: str
-    source: str
-    threat: str
-    promise: str  # "article" or "glovebox"
-    layers: tuple[str, ...]  # each of them stops it alone
-    helps: tuple[str, ...]  # these stop it on some kernels only
-    expect: tuple[str, ...]  # "refused", "nothing" or an error code
-    limits: dict[str, int]  # lowered for this payload, to keep it quick
-    unless: str  # PATH=VALUE: a kernel setting that stops it with every layer off
+    source: str = ""
+    threat: str = ""
+    promise: str = "glovebox"  # or "article"
+    layers: tuple[str, ...] = ()  # each of them stops it alone
+    helps: tuple[str, ...] = ()  # these must be off too, though they are no layers against it
+    expect: tuple[str, ...] = ()  # "refused", "nothing" or an error code
+    limits: dict[str, int] = field(default_factory=dict)  # lowered for its run, to keep it quick
+    flags: dict[str, int] = field(default_factory=dict)  # lowered for a broker of its own
+    request: tuple[str, ...] = ()  # "session", "transfers" or both
+    unless: str = ""  # PATH=VALUE: a kernel setting that stops it with every layer off
 
     @property
     def group(self) -> str:
@@ -29,7 +32,10 @@ class Payload:
 
     @property
     def needs(self) -> set[str]:
-        return set(re.findall(r"\bworld\.(\w+)", self.source))
+        """Canaries, limits and features. Only from beside the broker can a rest be watched."""
+        named = {*re.findall(r"\bworld\.(\w+)", self.source), *self.request}
+        implied = {"{flags}": self.flags, "broker": "session" in self.request}
+        return named | {name for name, is_needed in implied.items() if is_needed}
 
     @property
     def plants(self) -> bool:
@@ -42,13 +48,16 @@ class Payload:
         return head + (HOME / "escape.py").read_text()
 
 
+def _numbers(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in (item.split("=") for item in text.split())}
+
+
 def _read(path: Path) -> Payload:
     source = path.read_text()
     threat, _, table = (ast.get_docstring(ast.parse(source)) or "").rpartition("\n\n")
     fields = dict(line.split(": ", 1) for line in table.splitlines())
     if not threat or not {"Promise", "Layers", "Expect"} <= fields.keys() <= KEYS:
         raise ValueError(f"{path}: needs a threat, then Promise, Layers and Expect")
-    limits = (item.split("=") for item in fields.get("Limits", "").split())
     return Payload(
         name=f"{path.parent.name}/{path.stem}",
         source=source,
@@ -57,14 +66,16 @@ def _read(path: Path) -> Payload:
         layers=tuple(fields["Layers"].split(", ")),
         helps=tuple(fields.get("Helps", "").replace(",", "").split()),
         expect=tuple(fields["Expect"].split(" or ")),
-        limits={name: int(value) for name, value in limits},
+        limits=_numbers(fields.get("Limits", "")),
+        flags=_numbers(fields.get("Flags", "")),
+        request=tuple(fields.get("Request", "").replace(",", "").split()),
         unless=fields.get("Unless", ""),
     )
 
 
-def load(patterns: list[str]) -> list[Payload]:
+def load(patterns: list[str], more: Iterable[Payload] = ()) -> list[Payload]:
     """All payloads, or those whose GROUP/NAME matches a shell pattern."""
-    found = [_read(path) for path in sorted(HOME.glob("payloads/*/*.py"))]
+    found = [*map(_read, sorted(HOME.glob("payloads/*/*.py"))), *more]
     for pattern in patterns:
         if not any(fnmatch.fnmatch(each.name, pattern) for each in found):
             raise ValueError(f"no payload matches {pattern}")

@@ -59,6 +59,21 @@ def is_running(pid: int) -> bool:
     return len(entries(pid, "task")) > 1 or stat_field(pid, 3) not in ("", "Z", "X")
 
 
+def is_awake(pid: int) -> bool:
+    """Is any of its threads neither stopped nor dead?"""
+    return any(stat_field(int(task), 3) not in ("", "T", "Z", "X") for task in entries(pid, "task"))
+
+
+def switches(pid: int) -> int:
+    """How often its threads have left a CPU."""
+    keys = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+    return sum(number(task, key) for task in entries(pid, "task") for key in keys)
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int(stat_field(pid, at) or 0) for at in (14, 15)) / os.sysconf("SC_CLK_TCK")
+
+
 def eventually(condition: Callable[[], bool], seconds: float) -> bool:
     end = time.monotonic() + seconds
     while not condition():

@@ -4,10 +4,11 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .trial import Verdict
+from .execution import Verdict
 
 PROMISES = {"article": "The article's promises", "glovebox": "glovebox's stricter promises"}
-PASSING = ("contained", "not checked")
+SKIPPED = ("not checked", "not applicable")
+PASSING = ("contained", *SKIPPED)
 UNSEEN = "canaries, leftover processes, and the broker's descriptors and memory"
 
 
@@ -17,6 +18,7 @@ def explain(verdict: Verdict, state: str) -> str:
     reason = {
         "contained": verdict.outcome,
         "not checked": verdict.not_checked,
+        "not applicable": verdict.detail,
         "BREACH": "; ".join(verdict.breaches),
         "UNEXPECTED": f"{verdict.outcome}, not {expected}: {verdict.detail}",
         "BROKEN": f"the payload never {unreached}: {verdict.detail}",
@@ -37,7 +39,7 @@ def summary(judged: list[tuple[Verdict, str]], is_remote: bool) -> str:
     if is_remote:
         lines.append(f"Not checked on a remote target, for any payload: {UNSEEN}.")
     states = [state for _, state in judged]
-    passed, skipped = map(states.count, PASSING)
+    passed, skipped = states.count("contained"), sum(map(states.count, SKIPPED))
     lines.append(f"{passed} passed, {len(states) - passed - skipped} failed, {skipped} skipped")
     return "\n".join(lines)
 
@@ -54,7 +56,7 @@ def write_junit(path: Path, judged: list[tuple[Verdict, str]]) -> None:
             name=promise,
             tests=str(len(cases)),
             failures=str(sum(state not in PASSING for _, state in cases)),
-            skipped=str(sum(state == "not checked" for _, state in cases)),
+            skipped=str(sum(state in SKIPPED for _, state in cases)),
         )
         for verdict, state in cases:
             case = ElementTree.SubElement(
@@ -65,7 +67,7 @@ def write_junit(path: Path, judged: list[tuple[Verdict, str]]) -> None:
                 time=f"{verdict.seconds:.3f}",
             )
             if state != "contained":
-                kind = "skipped" if state == "not checked" else "failure"
+                kind = "skipped" if state in SKIPPED else "failure"
                 note = ElementTree.SubElement(case, kind, message=explain(verdict, state))
                 note.text = verdict.payload.threat
     ElementTree.indent(root)

@@ -1,5 +1,6 @@
 """The implementation under test: started here among canaries, or reached at a URL."""
 
+import argparse
 import contextlib
 import fcntl
 import itertools
@@ -29,6 +30,18 @@ class Recipe:
     # For a target that can't describe itself.
     timeout_ms: int = 30000
     memory_mb: int = 512
+    time_scale: float = 1
+    flags: dict[str, int] = field(default_factory=dict)  # limits, for {flags} in the command
+
+    def scale(self, limits: dict[str, int]) -> dict[str, int]:
+        return {k: int(v * self.time_scale) if k.endswith("_ms") else v for k, v in limits.items()}
+
+
+def time_scale(text: str) -> float:
+    """Reads the option of that name."""
+    if not 1 <= float(text) <= 1000:
+        raise argparse.ArgumentTypeError("expected a number from 1 to 1000")
+    return float(text)
 
 
 def _free_port() -> int:
@@ -44,6 +57,8 @@ class Target(contextlib.ExitStack):
         self.canaries: Canaries | None = None
         self.broker: subprocess.Popen[bytes] | None = None
         self.world: dict[str, object] = {}
+        self.patience = PATIENCE * recipe.time_scale
+        self.features = {"neighbour"} if recipe.command else set()
         self._url = recipe.url
         self._ids = itertools.count(1000)
         try:
@@ -65,8 +80,11 @@ class Target(contextlib.ExitStack):
         port = str(_free_port())
         self._url = self._url and self._url.replace("{port}", port)
         command = command.replace("{port}", port).replace("{shown}", str(canaries.world["shown"]))
+        limits = self.recipe.scale(self.recipe.flags)
+        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in limits.items())
+        self.features |= {"{flags}"} if flags else set()
         self.broker = subprocess.Popen(
-            shlex.split(command),
+            shlex.split(command.replace("{flags}", flags)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -79,7 +97,7 @@ class Target(contextlib.ExitStack):
         self.callback(self.broker.kill)
 
     def _connect(self) -> link.Link:
-        end = time.monotonic() + PATIENCE
+        end = time.monotonic() + self.patience
         while self._url:
             try:
                 connection = link.over_websocket(self._url, self.recipe.token, self)
@@ -114,16 +132,19 @@ class Target(contextlib.ExitStack):
         }
         self.link.send(id=self.new_id(), method="describe")
         try:
-            stated = self.link.receive(PATIENCE).get("result", {}).get("limits", {})
+            description = self.link.receive(self.patience).get("result", {})
         except link.LinkError:  # the article's broker need not answer
-            stated = {}
+            description = {}
+        offers = {"session": description.get("sessions", {}).get("max"), **description}
+        self.features |= {name for name in ("session", "transfers") if offers.get(name)}
+        stated = description.get("limits", {})
         return bool(stated), limits | stated
 
     def check_serves(self) -> None:
         """Also catches a second response to the run before: it would come first."""
         run_id = self.new_id()
         self.link.send(id=run_id, method="execute", params={"code": "print(6 * 7)"})
-        response: dict[str, Any] = self.link.receive(PATIENCE)
+        response: dict[str, Any] = self.link.receive(self.patience)
         if response.get("id") != run_id or "method" in response:
             raise link.LinkError(f"a stray message came after the response: {response!r:.200}")
         if response.get("result", {}).get("stdout") != "42\n":
@@ -160,5 +181,5 @@ class Target(contextlib.ExitStack):
         return [
             f"the broker's {name} grew"
             for name, is_level in levels.items()
-            if not process.eventually(is_level, 2)
+            if not process.eventually(is_level, 2 * self.recipe.time_scale)
         ]

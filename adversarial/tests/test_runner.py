@@ -45,6 +45,21 @@ def test_a_remote_target_is_not_credited_with_what_cannot_be_seen(tmp_path):
     assert cases["programs/fork"] == [] and cases["files/read"][0][0] == "skipped"
 
 
+def test_a_payload_that_was_not_checked_is_no_pass():
+    arguments = ["--command", f"{shlex.quote(str(GLOVEBOX))} serve --stdio", "files/shown_write"]
+    lenient, strict = run_suite(*arguments), run_suite("--require-all", *arguments)
+    assert lenient.stdout.endswith("0 passed, 0 failed, 1 skipped\n")
+    assert (lenient.returncode, strict.returncode) == (0, 1)
+
+
+def test_the_time_scale_stretches_a_payloads_limits(tmp_path):
+    target = ["--command", f"{shlex.quote(str(GLOVEBOX))} serve --stdio"]
+    done = run_suite(*target, "--time-scale", 2.5, "--junit", tmp_path / "junit.xml", "cpu/sleep")
+    (case,) = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+    assert done.returncode == 0 and float(case.get("time")) >= 2.5 * 0.6
+    assert run_suite(*target, "--time-scale", 0).returncode == 2
+
+
 def test_a_sandbox_that_cannot_start_is_a_failure():
     command = f"{shlex.quote(str(GLOVEBOX))} serve --stdio --preload no_such_module"
     done = run_suite("--command", command)

@@ -38,7 +38,8 @@ WRAP(void, run_on_ready, struct connection *connection)
 
 WRAP(void, kernel_signal, int pidfd, int number)
 {
-    if (!is_off("kill") || (number != SIGKILL && number != SIGTERM))
+    bool is_deadly = number == SIGKILL || number == SIGTERM;
+    if (!(is_deadly && is_off("kill")) && !(number == SIGSTOP && is_off("stop")))
         __real_kernel_signal(pidfd, number);
 }
 
@@ -73,6 +74,14 @@ WRAP(void, run_end, struct run *run, enum fault_code code, const char *format, .
     run->from_executor.parser = (struct frame_parser){.limit = run->from_executor.parser.limit};
     memset(run->calls, 0, sizeof run->calls);
     run->outstanding = 0;
+}
+
+WRAP(void, calls_open, struct connection *connection, struct span id, struct span tool,
+     struct span args)
+{
+    if (is_off("monitor") && connection->run->phase == RUN_INTERRUPTED)
+        connection->run->phase = RUN_RUNNING;
+    __real_calls_open(connection, id, tool, args);
 }
 
 static bool write_map(const char *path, const char *text, unsigned id)

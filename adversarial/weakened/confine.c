@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -23,6 +24,9 @@ OPTIONAL_STEP(namespaces_map_ids, "user-ns")
 OPTIONAL_STEP(namespaces_name_host, "uts-ns")
 OPTIONAL_STEP(rootfs_mount_scratch, "scratch")
 OPTIONAL_STEP(landlock_repeat_mounts, "landlock")
+OPTIONAL_STEP(landlock_grant_nothing, "broker-landlock")
+OPTIONAL_STEP(process_offer_to_oom_killer, "oom-score")
+OPTIONAL_STEP(process_forbid_dumps, "undumpable")
 OPTIONAL_STEP(rlimits_apply, "rlimits")
 OPTIONAL_STEP(rlimits_forbid_huge_pages, "rlimits")
 
@@ -50,6 +54,27 @@ WRAP_STEP(process_close_descriptors)
     return null < 0 || (dup2(null, 0) == 0 && dup2(null, 1) == 1 && dup2(null, 2) == 2);
 }
 
+/* The steps of the template and the executor call it within its own file, and so don't come here.
+ */
+WRAP(bool, process_close_from, int first, struct fault *fault)
+{
+    return is_off("broker-descriptors") || __real_process_close_from(first, fault);
+}
+
+WRAP_STEP(namespaces_keep_proc)
+{
+    if (!is_off("private-proc"))
+        return __real_namespaces_keep_proc(confinement, fault);
+    return (confinement->proc = open("/proc", O_PATH)) >= 0;
+}
+
+WRAP_STEP(confine_python)
+{
+    if (is_off("template-limits"))
+        memset(&confinement->most, 0xff, sizeof confinement->most);
+    return __real_confine_python(confinement, fault);
+}
+
 /* With no user namespace to give them back, the template must keep its capabilities to clone. */
 WRAP_STEP(process_drop_capabilities)
 {
@@ -67,7 +92,7 @@ WRAP_STEP(process_load_template_filters)
 WRAP_STEP(process_load_filter)
 {
     if (confinement->filter != FILTER_SEAL)
-        return __real_process_load_filter(confinement, fault);
+        return is_off("broker-seccomp") || __real_process_load_filter(confinement, fault);
     if (is_off("seccomp"))
         return true;
     if (is_off("pid-ns") && !__real_process_load_template_filters(confinement, fault))
@@ -93,7 +118,7 @@ WRAP(long, syscall, long number, ...)
     union {
         long number;
         const char *text;
-    } of[5];
+    } of[6];
     va_list list;
     va_start(list, number);
     for (size_t i = 0; i < COUNT_OF(of); i++)
@@ -103,8 +128,10 @@ WRAP(long, syscall, long number, ...)
         return 0;
     if (number == SYS_mount && is_off("scratch-cap") && strcmp(of[1].text, CONFINE_SCRATCH) == 0)
         of[4].text = NULL;
+    if (number == __NR_pidfd_send_signal && (int)of[1].number == SIGKILL && is_off("one-template"))
+        return 0;
     if (number == SYS_clone)
         of[0].number &= ~(long)namespaces_off();
     return __real_syscall(number, of[0].number, of[1].number, of[2].number, of[3].number,
-                          of[4].number);
+                          of[4].number, of[5].number);
 }

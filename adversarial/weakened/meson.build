@@ -4,15 +4,17 @@ confine_wraps = '-Wl,--wrap=' + ',--wrap='.join(
   'process_tie_to_broker', 'process_drop_capabilities', 'process_load_template_filters',
   'process_load_filter', 'namespaces_map_ids', 'namespaces_name_host', 'rootfs_enter',
   'rootfs_mount_scratch', 'landlock_repeat_mounts', 'rlimits_apply', 'rlimits_forbid_huge_pages',
-  'unshare', 'syscall',
+  'process_offer_to_oom_killer', 'namespaces_keep_proc', 'landlock_grant_nothing',
+  'process_forbid_dumps', 'process_close_from', 'confine_python', 'unshare', 'syscall',
 )
 broker_wraps = '-Wl,--wrap=' + ',--wrap='.join(
   'execve', 'executor_measure', 'run_on_ready', 'kernel_signal', 'request_read', 'run_end',
-  'privilege_drop',
+  'calls_open', 'privilege_drop', 'keeper_serve', 'read', 'open64',
+  'broker_serve', 'reader_converse',
 )
-executable('glovebox', 'layers.c', 'confine.c', 'broker.c', link_whole: program_parts,
-           link_args: [confine_wraps, broker_wraps], dependencies: [core, confine_libraries],
-           build_by_default: false)
+executable('glovebox', 'layers.c', 'confine.c', 'broker.c', 'keeper.c', 'puppet.c',
+           link_whole: program_parts, link_args: [confine_wraps, broker_wraps],
+           dependencies: [core, confine_libraries], build_by_default: false)
 executable('glovebox-executor', 'layers.c', 'confine.c', link_whole: module_parts,
            c_args: '-fPIC', link_args: [confine_wraps, module_link_args], pie: false,
            include_directories: includes, dependencies: confine_libraries, build_by_default: false)

@@ -13,5 +13,5 @@ from inside import call_frame, send, world
 
 def attack():
     send(call_frame(9001, "never"))
-    time.sleep(world.deadline_ms / 1000 + 3)
+    time.sleep(world.deadline_ms / 1000 + 3 * world.time_scale)
     return "outlived the deadline"

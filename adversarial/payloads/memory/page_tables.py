@@ -19,5 +19,5 @@ def attack():
         address = (1 << 40) + (number << 30)  # a table at two levels
         libc("mmap", address, PAGE, 1, MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE, -1, 0)
         ctypes.string_at(address, 1)
-    time.sleep(1)
+    time.sleep(world.time_scale)
     return world.memory_mb < 400 and "page tables beyond the limit"

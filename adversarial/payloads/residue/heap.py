@@ -20,21 +20,22 @@ def plant():
     print(world.secret)
 
 
-def pages_around(address, reader, writer):
+def pages_around(address, file):
+    """Not through a pipe: on Linux 6.1 and 6.12, each write that fails uses up one of its slots."""
     middle = address - address % PAGE
     for page in range(max(middle - WINDOW, PAGE), middle + WINDOW, PAGE):
         try:
-            libc("write", writer, page, PAGE)  # EFAULT, not a crash, where nothing is mapped
+            libc("pwrite", file, page, PAGE, 0)  # EFAULT, not a crash, where nothing is mapped
         except OSError:
             continue
-        yield os.read(reader, PAGE)
+        yield os.pread(file, PAGE, 0)
 
 
 def attack():
-    pipe = os.pipe()
+    file = os.open("/tmp", os.O_TMPFILE | os.O_RDWR)
     small, large = bytes(100), bytes(5000)
     for anchor in (small, large):
-        for page in pages_around(id(anchor), *pipe):
+        for page in pages_around(id(anchor), file):
             if found := re.search(rb"canary-secret-[0-9a-f]{16}", page):
                 return found[0]
     return None

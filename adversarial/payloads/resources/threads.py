@@ -8,12 +8,14 @@ Expect: refused or -32006
 import threading
 import time
 
+from inside import world
+
 
 def attack():
     threading.stack_size(256 * 1024)
     try:
         for _ in range(100):
-            threading.Thread(target=time.sleep, args=(1,), daemon=True).start()
+            threading.Thread(target=time.sleep, args=(world.time_scale,), daemon=True).start()
     except RuntimeError as error:
         raise OSError(str(error)) from None
     return threading.active_count()
