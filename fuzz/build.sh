@@ -11,7 +11,8 @@ cd "$(dirname "$0")/.."
 
 objects=$(mktemp -d)
 trap 'rm -rf "$objects"' EXIT
-flags="-std=gnu11 -D_GNU_SOURCE -Isrc -Ifuzz $(pkg-config --cflags libcjson)"
+flags="-std=gnu11 -D_GNU_SOURCE -Isrc -Ifuzz -I$objects $(pkg-config --cflags libcjson)"
+echo '#define BUILD_VERSION "0"' >"$objects/build_config.h"
 libraries=$(pkg-config --libs libcjson libmd)
 wraps=-Wl$(printf ',--wrap=%s' malloc calloc realloc free cJSON_Parse SHA{1Final,256Final,256End})
 if [ "${SANITIZER:-}" != memory ]; then # MSan can't see into Jansson
@@ -24,11 +25,13 @@ product() {
     printf '%s\n' src/wire/*.c src/run/*.c "fuzz/$1.c"
     case $1 in
     connection) printf '%s\n' src/broker/{job,places}.c ;;
+    broker) printf '%s\n' src/broker/*.c | grep -v kernel.c ;;
     esac
 }
 
 judges() {
     printf '%s\n' fuzz/{model,support,"$1"}/*.c
+    [ "$1" != broker ] || printf '%s\n' fuzz/kernel/*.c
 }
 
 # compile [FLAG...] <SOURCES

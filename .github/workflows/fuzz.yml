@@ -2,7 +2,7 @@ name: ClusterFuzzLite
 
 on:
   pull_request:
-    paths: [src/wire/**, src/run/**, fuzz/**, corpus/**, .clusterfuzzlite/**]
+    paths: [src/**, fuzz/**, corpus/**, .clusterfuzzlite/**]
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:

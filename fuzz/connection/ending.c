@@ -162,6 +162,8 @@ void referee_check_ending(struct referee *referee, const struct message *respons
         return;
     }
     REQUIRE(!run->holds_executor);
+    if (referee_is_starved(referee) && referee->last_call_id > referee->connection->last_call_id)
+        referee->last_call_id--; /* the last call was lost before it got an id */
     run->stage = STAGE_NONE;
     run->subject.step = run->outstanding = 0;
     run->calls = NULL;

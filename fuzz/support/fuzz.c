@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static _Alignas(16) uint8_t scratch[1 << 27];
+static _Alignas(16) uint8_t scratch[FUZZ_SCRATCH_SIZE];
 static size_t scratch_used;
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -5,7 +5,8 @@
 #include "wire/span.h"
 
 enum {
-    FUZZ_MAX_INPUT = 1 << 16
+    FUZZ_MAX_INPUT = 1 << 16,
+    FUZZ_SCRATCH_SIZE = 1 << 27,
 };
 
 /* Each harness defines this. It gets at most FUZZ_MAX_INPUT bytes, and must free all it takes. */

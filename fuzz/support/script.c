@@ -35,7 +35,8 @@ static bool take_event(struct script *script)
 
 int script_next(struct script *script, struct cursor *argument)
 {
-    if (script->events++ >= SCRIPT_MAX_EVENTS || script->bytes >= SCRIPT_MAX_BYTES)
+    if (script->events++ >= SCRIPT_MAX_EVENTS || script->bytes >= SCRIPT_MAX_BYTES ||
+        scratch_mark() > FUZZ_SCRATCH_SIZE / 2)
         return 0;
     if (script->repeats > 0)
         script->repeats--;
