@@ -76,7 +76,8 @@ pytest_as_ordinary_user() (
     home=$(mktemp -d)
     trap 'rm -rf "$home"' EXIT
     mkdir -p "$home/tree/build"
-    tar -c --exclude={./.git,./build,./corpus,__pycache__,.mypy_cache} . | tar -x -C "$home/tree"
+    tar -c --exclude={./.git,./build,./corpus,__pycache__,.mypy_cache} \
+        --exclude=./client/typescript/node_modules . | tar -x -C "$home/tree"
     (cd "$BUILD" && find . -path ./venv -prune -o -type f -executable -name 'glovebox*' \
         -exec cp --parents -t "$home/tree/build" {} +)
     if ! "${become[@]}" "$venv/bin/python" -B -c 'import pytest' 2>/dev/null; then

@@ -1,0 +1,127 @@
+// JSON-RPC with a broker, over any transport.
+import { fromBroker, messageOf, SandboxError } from "./errors.js";
+import { START_MS, type Description, type Message } from "./protocol.js";
+
+/** How long a broker may be late with what it owes, before it counts as lost. */
+export const GRACE_MS = 15_000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** A connection as its transport sees it. */
+export interface Line {
+  receive(text: string): void;
+  end(error: SandboxError): void;
+  /** Aborted when the connection has ended. The transport then lets go of everything. */
+  readonly ended: AbortSignal;
+}
+
+export type Send = (text: string) => void;
+
+/** Opens a transport. It must not keep Node alive: `within` does, while an answer is due. */
+export type Dial = (line: Line) => Promise<Send>;
+
+/** `message` has the envelope. Its integers may be rounded, so data is parsed from `text`. */
+export interface Received {
+  message: Message;
+  text: string;
+}
+
+export class Connection implements Line {
+  readonly #lifetime = new AbortController();
+  readonly ended: AbortSignal = this.#lifetime.signal;
+  readonly #pending = new Map<unknown, (outcome: Received | SandboxError) => void>();
+  #send: Send | undefined;
+  #unsent: string[] = [];
+  #lastId = 0;
+  /** Gets the broker's requests and notifications. */
+  listener: ((received: Received) => void) | undefined;
+
+  constructor(dial: Dial) {
+    dial(this).then(
+      (send) => {
+        this.#send = send;
+        for (const text of this.#unsent.splice(0)) this.send(text);
+      },
+      (error: unknown) =>
+        this.end(
+          error instanceof SandboxError ? error : new SandboxError("BrokerError", messageOf(error)),
+        ),
+    );
+  }
+
+  send(text: string): void {
+    if (this.ended.aborted) return;
+    if (this.#send) this.#send(text);
+    else this.#unsent.push(text);
+  }
+
+  /** `params` is JSON text. The response rejects only if the connection ends first. */
+  request(method: string, params: string): { id: string; response: Promise<Received> } {
+    const id = `${method}-${++this.#lastId}`;
+    const response = new Promise<Received>((resolve, reject) => {
+      this.ended.throwIfAborted();
+      this.#pending.set(id, (outcome) =>
+        outcome instanceof Error ? reject(outcome) : resolve(outcome),
+      );
+      this.send(`{"jsonrpc":"2.0","id":"${id}","method":"${method}","params":${params}}`);
+    });
+    return { id, response };
+  }
+
+  /** Asks the broker to end a request, and hangs up if it doesn't. */
+  cancel(id: string, response: Promise<unknown>): Promise<unknown> {
+    this.send(JSON.stringify({ jsonrpc: "2.0", method: "cancel", params: { id } }));
+    return this.within(GRACE_MS, response).catch(() => {});
+  }
+
+  /** Ends the connection if `answer` takes longer than this. */
+  within<T>(ms: number, answer: Promise<T>): Promise<T> {
+    const timer = setTimeout(
+      () => this.end(new SandboxError("BrokerError", `the broker gave no answer in ${ms} ms`)),
+      Math.min(ms, MAX_TIMER_MS),
+    );
+    return answer.finally(() => clearTimeout(timer));
+  }
+
+  async describe(ms = START_MS + GRACE_MS): Promise<Description> {
+    const { message } = await this.within(ms, this.request("describe", "{}").response);
+    if (message.error) throw fromBroker(message.error);
+    const description = message.result as Description | undefined;
+    if (description?.protocol_version !== 1) {
+      throw new SandboxError("BrokerError", "the broker does not speak protocol version 1");
+    }
+    return description;
+  }
+
+  receive(text: string): void {
+    if (this.ended.aborted) return;
+    try {
+      const message: Message = JSON.parse(text);
+      if (message.method !== undefined) return this.listener?.({ message, text });
+      // The broker could not read a message, so something may wait for ever.
+      if (message.id === null && message.error) return this.end(fromBroker(message.error));
+      this.#pending.get(message.id)?.({ message, text });
+      this.#pending.delete(message.id);
+    } catch {
+      this.end(new SandboxError("BrokerError", "the broker sent something that is not JSON-RPC"));
+    }
+  }
+
+  /** Hangs up, which kills the connection's run. Whatever waits gets the first such error. */
+  end(error = new SandboxError("Cancelled", "cancelled: the connection was closed")): void {
+    this.#lifetime.abort(error);
+    for (const settle of this.#pending.values()) settle(this.ended.reason);
+    this.#pending.clear();
+  }
+}
+
+/** Calls `action` once `signal` is aborted, which may be now. Returns what calls that off. */
+export function onAbort(signal: AbortSignal | undefined, action: () => void): () => void {
+  if (signal?.aborted) action();
+  else signal?.addEventListener("abort", action, { once: true });
+  return () => signal?.removeEventListener("abort", action);
+}
+
+/** Waits for work that never rejects, but no longer than until `signal` is aborted. */
+export function untilAborted(work: Promise<unknown>, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => void work.then(onAbort(signal, resolve)).then(resolve));
+}

@@ -1,0 +1,59 @@
+import type { Message, Output, Usage } from "./protocol.js";
+
+const CODES = {
+  ExecutorCrashed: -32001,
+  TimeLimitExceeded: -32002,
+  Busy: -32003,
+  MemoryLimitExceeded: -32004,
+  ProtocolViolation: -32005,
+  ForbiddenSystemCall: -32006,
+  MessageTooLarge: -32007,
+  SandboxUnavailable: -32008,
+  Cancelled: -32009,
+  TooManyToolCalls: -32010,
+  InvalidRequest: -32602,
+  BrokerError: undefined,
+} as const;
+
+export type ErrorKind = keyof typeof CODES;
+
+/** A run that did not end by itself. It has the output so far, if the broker sent that. */
+export class SandboxError extends Error {
+  override readonly name = "SandboxError";
+  readonly kind: ErrorKind;
+  readonly code: number | undefined;
+  readonly stdout: string;
+  readonly stderr: string;
+  readonly dropped: Output["dropped"];
+  readonly usage: Usage | undefined;
+
+  constructor(kind: ErrorKind, message: string, details: Partial<Output> & { code?: number } = {}) {
+    super(message);
+    this.kind = kind;
+    this.code = details.code ?? CODES[kind];
+    this.stdout = details.stdout ?? "";
+    this.stderr = details.stderr ?? "";
+    this.dropped = details.dropped ?? { stdout: 0, stderr: 0 };
+    this.usage = details.usage;
+  }
+}
+
+export function fromBroker({ code, message, data }: NonNullable<Message["error"]>): SandboxError {
+  const kind = (Object.keys(CODES) as ErrorKind[]).find((name) => CODES[name] === code);
+  const other = code === -32600 || code === -32601 ? "InvalidRequest" : "BrokerError";
+  return new SandboxError(kind ?? other, message, { ...data, code });
+}
+
+/** JavaScript can throw anything, even what has no text. */
+export function messageOf(thrown: unknown): string {
+  const message: unknown = (thrown as Error | null | undefined)?.message ?? thrown;
+  return typeof message === "string" ? message : "it failed without a message";
+}
+
+/** Without a type checker, a misspelt `approve` would let every call through. */
+export function checkOptions(what: string, options: object, known: string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new TypeError(`${what} has no option "${unknown}"; it takes ${known.join(", ")}`);
+  }
+}

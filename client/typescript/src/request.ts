@@ -1,0 +1,81 @@
+// The params of `execute` and `step`. Data goes in the message if it fits, and else in pieces.
+import { messageOf, SandboxError } from "./errors.js";
+import { encode } from "./json.js";
+import { ENVELOPE_BYTES, type Description } from "./protocol.js";
+import type { Transfers } from "./transfers.js";
+
+type Content = string | Uint8Array;
+
+export interface Data {
+  /** The program's global variables. */
+  inputs?: Record<string, unknown> | undefined;
+  /** Put in the working folder, by relative path. */
+  files?: Record<string, Content> | ReadonlyMap<string, Content> | undefined;
+  stdin?: Content | undefined;
+}
+
+export interface Program {
+  code: string;
+  inputs: string;
+  files: [name: string, bytes: Buffer][];
+  stdin: Buffer | undefined;
+}
+
+function toBytes(what: string, content: Content): Buffer {
+  if (typeof content === "string" || content instanceof Uint8Array) return Buffer.from(content);
+  throw new TypeError(`${what} must be a string or a Uint8Array`);
+}
+
+/** Copies the data now, since the caller may change it while the run waits for its turn. */
+export function capture(code: string, { inputs = {}, files = {}, stdin }: Data): Program {
+  const named: [string, Content][] = files instanceof Map ? [...files] : Object.entries(files);
+  const program = {
+    code,
+    files: named.map(([name, content]): [string, Buffer] => [name, toBytes(name, content)]),
+    stdin: stdin === undefined ? undefined : toBytes("stdin", stdin),
+  };
+  try {
+    return { ...program, inputs: encode(inputs) };
+  } catch (cause) {
+    throw new TypeError(`the inputs can't be sent: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Whether JSON text may go in a message of this size as it is, with no handle. */
+export function fits(text: string, messageBytes: number): boolean {
+  return Buffer.byteLength(text) <= messageBytes - ENVELOPE_BYTES && !text.includes('"$large":');
+}
+
+export function toParams(
+  { code, inputs, files, stdin }: Program,
+  members: object,
+  broker: Description,
+  transfers: Transfers,
+): string {
+  const room = broker.limits.max_message_bytes - ENVELOPE_BYTES;
+  const join = (inputs: string, data: object) =>
+    `{"inputs":${inputs},${JSON.stringify({ code, ...members, ...data }).slice(1)}`;
+  const byName = (each: (bytes: Buffer) => unknown) =>
+    Object.fromEntries(files.map(([name, bytes]) => [name, each(bytes)]));
+
+  if (stdin && !broker.transfers) {
+    throw new SandboxError("InvalidRequest", "this broker is too old to take stdin");
+  }
+  const offers = broker.transfers ? { stdin: stdin && transfers.offer(stdin) } : undefined;
+  const fileBytes = files.reduce((sum, [, bytes]) => sum + bytes.length, 0);
+  if (fileBytes <= room && (!offers || fits(inputs, room))) {
+    const whole = join(inputs, {
+      files: byName((bytes) => bytes.toString("base64")),
+      transfers: offers,
+    });
+    if (Buffer.byteLength(whole) <= room) return whole;
+  }
+  if (offers) {
+    const offered = { ...offers, files: byName((bytes) => transfers.offer(bytes)) };
+    const pieces = join(transfers.handle(inputs), { transfers: offered });
+    if (Buffer.byteLength(pieces) <= room) return pieces;
+  }
+  const what = offers ? "the code, with the names of its tools and files," : "the request";
+  const limit = `max_message_bytes, which is ${broker.limits.max_message_bytes}`;
+  throw new SandboxError("MessageTooLarge", `${what} does not fit in ${limit}`);
+}

@@ -1,0 +1,130 @@
+import type { Dial } from "./connection.js";
+import { checkOptions } from "./errors.js";
+import { local } from "./local.js";
+import { Pool } from "./pool.js";
+import { writePrompt } from "./prompt.js";
+import { lower, type Description, type Limits } from "./protocol.js";
+import { remote } from "./remote.js";
+import { capture } from "./request.js";
+import { Run, RUN_OPTIONS, type Host, type Result, type RunOptions } from "./run.js";
+import { Session, type SessionOptions } from "./session.js";
+import { Toolbox, type Approve, type Tool } from "./tools.js";
+
+export interface SandboxOptions {
+  /** What programs may call, by name. */
+  tools?: Record<string, Tool> | undefined;
+  /** Decides on each call, after its arguments have been checked. */
+  approve?: Approve | undefined;
+  /** On a remote broker they can only lower its own. */
+  limits?: Partial<Limits> | undefined;
+  /** How long a run or a session waits for a place in a full broker. */
+  queueMs?: number | undefined;
+  /** The most that is held for one run at a time: arguments, unread results, files and value. */
+  maxDataBytes?: number | undefined;
+  /** The most files that one run may return. */
+  maxFiles?: number | undefined;
+  /** A remote broker, at ws:// or wss://. Without it the sandbox starts its own. */
+  url?: string | undefined;
+  token?: string | undefined;
+  /** The program to start. By default $GLOVEBOX_BROKER, or `glovebox` on the PATH. */
+  broker?: string | undefined;
+  /** Further flags for `glovebox serve`. */
+  brokerArgs?: readonly string[] | undefined;
+}
+
+const COMMON = ["tools", "approve", "limits", "queueMs", "maxDataBytes", "maxFiles"];
+/** More JSON than this might not fit in one of V8's strings. */
+const MAX_DATA_BYTES = 500 * 2 ** 20;
+
+function whole(name: string, value: number, most = 2 ** 31 - 1): number {
+  if (Number.isInteger(value) && value >= 0 && value <= most) return value;
+  throw new RangeError(`${name} must be a whole number from 0 to ${most}`);
+}
+
+/** Runs programs, any number at once. It starts or reaches its broker when first used. */
+export class Sandbox implements AsyncDisposable {
+  readonly #host: Host;
+  readonly #limits: Partial<Limits> = {};
+  readonly #queueMs: number;
+  readonly #broker: { dial: Dial; stop(): Promise<void> };
+  readonly #pool: Pool;
+
+  constructor(options: SandboxOptions = {}) {
+    const { url, queueMs = 60_000, maxDataBytes = 128 * 2 ** 20, maxFiles = 10_000 } = options;
+    const limits = lower({}, options.limits);
+    if (url === undefined) {
+      checkOptions("a sandbox", options, [...COMMON, "url", "token", "broker", "brokerArgs"]);
+      if (options.token !== undefined) throw new TypeError("token needs a url");
+      const flags = Object.entries(limits).flatMap(([name, value]) => [
+        `--${name.replaceAll("_", "-")}`,
+        String(value),
+      ]);
+      const command = options.broker ?? (process.env.GLOVEBOX_BROKER || "glovebox");
+      this.#broker = local(command, [...flags, ...(options.brokerArgs ?? [])]);
+    } else {
+      checkOptions("a sandbox with a url", options, [...COMMON, "url", "token"]);
+      this.#broker = remote(url, options.token);
+      this.#limits = limits;
+    }
+    this.#queueMs = whole("queueMs", queueMs);
+    this.#host = {
+      toolbox: new Toolbox(options.tools ?? {}, options.approve),
+      maxDataBytes: whole("maxDataBytes", maxDataBytes, MAX_DATA_BYTES),
+      maxFiles: whole("maxFiles", maxFiles),
+    };
+    this.#pool = new Pool(this.#broker.dial);
+  }
+
+  /** Resolves if the program ends by itself, even with an exception. A run is never repeated. */
+  async run(
+    code: string,
+    options: RunOptions & { queueMs?: number | undefined } = {},
+  ): Promise<Result> {
+    checkOptions("a run", options, [...RUN_OPTIONS, "queueMs"]);
+    const program = capture(code, options);
+    const settled = this.#withDefaults(options);
+    const lease = await this.#pool.acquire(settled.signal);
+    try {
+      return await new Run(lease, this.#host, settled).perform("execute", program, settled.queueMs);
+    } finally {
+      this.#pool.release(lease);
+    }
+  }
+
+  /** Opens a session, whose steps share their variables and files. */
+  async session(options: SessionOptions = {}): Promise<Session> {
+    checkOptions("a session", options, ["limits", "queueMs", "signal"]);
+    const settled = this.#withDefaults(options);
+    return Session.open(await this.#pool.acquire(settled.signal), this.#host, settled);
+  }
+
+  /** The broker's version and packages, and the limits that this sandbox's runs get. */
+  async describe(): Promise<Description> {
+    const lease = await this.#pool.acquire();
+    this.#pool.release(lease);
+    return structuredClone({
+      ...lease.description,
+      limits: lower(lease.description.limits, this.#limits),
+    });
+  }
+
+  /** Tells a model the sandbox's rules, and each tool's signature. */
+  async prompt({ session = false } = {}): Promise<string> {
+    return writePrompt(await this.describe(), this.#host.toolbox.entries, session);
+  }
+
+  /** Cancels every run and session, and stops the broker if the sandbox started it. */
+  async close(): Promise<void> {
+    this.#pool.close();
+    await this.#broker.stop();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #withDefaults<Options extends SessionOptions>(options: Options) {
+    const queueMs = whole("queueMs", options.queueMs ?? this.#queueMs);
+    return { ...options, limits: lower(this.#limits, options.limits), queueMs };
+  }
+}

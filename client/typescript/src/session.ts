@@ -1,0 +1,92 @@
+// Many steps in one executor, which keeps its variables and its files between them.
+import { GRACE_MS, onAbort, untilAborted } from "./connection.js";
+import { checkOptions, fromBroker, SandboxError } from "./errors.js";
+import type { Lease } from "./pool.js";
+import { lower, START_MS, type Limits } from "./protocol.js";
+import { capture } from "./request.js";
+import { Run, RUN_OPTIONS, type Host, type Result, type RunOptions } from "./run.js";
+
+export interface SessionOptions {
+  /** Lowers the sandbox's limits, for every step. */
+  limits?: Partial<Limits> | undefined;
+  /** How long to wait for a place, if the broker has `--max-sessions` sessions. */
+  queueMs?: number | undefined;
+  /** Closes the session, or gives up the wait for one. */
+  signal?: AbortSignal | undefined;
+}
+
+export class Session implements AsyncDisposable {
+  readonly #lease: Lease;
+  readonly #host: Host;
+  readonly #limits: Limits;
+  readonly #id: string;
+  /** Why the session ended, once it has. */
+  readonly #end: Promise<SandboxError>;
+  #closed = false;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  /** @internal Takes the connection for good, and hangs up when the session is over. */
+  static async open(lease: Lease, host: Host, options: SessionOptions): Promise<Session> {
+    const { connection } = lease;
+    const session = new Session(lease, host, options);
+    const ready = new Promise<void>((resolve) => {
+      connection.listener = ({ message }) => message.method === "session_ready" && resolve();
+    });
+    const patience = (options.queueMs ?? 0) + START_MS + GRACE_MS;
+    const error = await connection.within(patience, Promise.race([ready, session.#end]));
+    if (error) throw error;
+    return session;
+  }
+
+  private constructor(lease: Lease, host: Host, { limits, queueMs, signal }: SessionOptions) {
+    const { connection, description } = lease;
+    this.#lease = lease;
+    this.#limits = lower(description.limits, limits);
+    this.#host = host;
+    const params = JSON.stringify({ limits, queue_ms: queueMs });
+    const { id, response } = connection.request("open_session", params);
+    this.#id = id;
+    this.#end = response
+      .then(({ message }) => fromBroker(message.error!))
+      .catch((error: SandboxError) => error)
+      .then((error) => {
+        this.#closed = true;
+        connection.end(error);
+        return error;
+      });
+    void this.#end.then(onAbort(signal, () => void this.close()));
+  }
+
+  /** Whether it is over, and its variables are lost. */
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** Runs a step, after those that were asked for earlier. */
+  async run(code: string, options: RunOptions = {}): Promise<Result> {
+    checkOptions("a step", options, RUN_OPTIONS);
+    const program = capture(code, options);
+    const earlier = this.#turn;
+    const step = (async () => {
+      await untilAborted(earlier, options.signal);
+      if (this.#closed) {
+        const { kind, message } = await this.#end;
+        throw new SandboxError(kind, `the session is over: ${message}`);
+      }
+      const run = new Run(this.#lease, this.#host, options, this.#limits);
+      return run.perform("step", program).finally(() => (this.#closed ||= run.sessionOver));
+    })();
+    this.#turn = step.catch(() => {}).then(() => earlier);
+    return step;
+  }
+
+  /** Ends the session, and the step that is running. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#lease.connection.cancel(this.#id, this.#end);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
