@@ -56,4 +56,7 @@ export function checkOptions(what: string, options: object, known: string[]): vo
   if (unknown !== undefined) {
     throw new TypeError(`${what} has no option "${unknown}"; it takes ${known.join(", ")}`);
   }
+  // Found out later, this would leave a run going that nobody waits for.
+  const { signal } = options as { signal?: AbortSignal };
+  if (signal && !signal.addEventListener) throw new TypeError("signal must be an AbortSignal");
 }

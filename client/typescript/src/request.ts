@@ -28,6 +28,7 @@ function toBytes(what: string, content: Content): Buffer {
 
 /** Copies the data now, since the caller may change it while the run waits for its turn. */
 export function capture(code: string, { inputs = {}, files = {}, stdin }: Data): Program {
+  if (Array.isArray(files)) throw new TypeError("files must be an object of contents by path");
   const named: [string, Content][] = files instanceof Map ? [...files] : Object.entries(files);
   const program = {
     code,

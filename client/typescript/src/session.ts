@@ -70,7 +70,7 @@ export class Session implements AsyncDisposable {
     const step = (async () => {
       await untilAborted(earlier, options.signal);
       if (this.#closed) {
-        const { kind, message } = await this.#end;
+        const { kind, message } = await this.#lease.connection.within(GRACE_MS, this.#end);
         throw new SandboxError(kind, `the session is over: ${message}`);
       }
       const run = new Run(this.#lease, this.#host, options, this.#limits);

@@ -66,6 +66,19 @@ test("a signal cancels its own run at any point, and no other", async (t) => {
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
+test("a mistake in a run's options is named, and nothing runs", async (t) => {
+  const sandbox = open(t, { broker: "/bin/false" });
+  const mistakes: [unknown, RegExp][] = [
+    [{ input: {} }, /no option "input"/],
+    [{ signal: new AbortController() }, /must be an AbortSignal/],
+    [{ files: ["data.csv"] }, /contents by path/],
+    [{ files: { a: 5 } }, /a must be a string/],
+    [{ queueMs: -1 }, /queueMs must be a whole number/],
+  ];
+  for (const [options, message] of mistakes)
+    await assert.rejects(sandbox.run("1", options as {}), message);
+});
+
 test("what onOutput throws cancels the run, and comes out as itself", async (t) => {
   const error = new Error("the display is gone");
   const run = open(t).run("print(1)\nwhile True: pass", { onOutput: () => Promise.reject(error) });
