@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 UNCOPIED = shutil.ignore_patterns(".git", "build", "node_modules", "__pycache__", ".*_cache")
-TESTS = {"unit": ["unit"], "corpus": ["--suite", "corpus"]}
+TESTS = {"the unit tests": ["unit"], "the corpus": ["--suite", "corpus"]}
 
 
 class Bug(NamedTuple):
@@ -29,12 +29,9 @@ class Tree:
     def __init__(self, folder: Path) -> None:
         self.root = shutil.copytree(ROOT, folder / "tree", symlinks=True, ignore=UNCOPIED)
         self.build = folder / "build"
-        self.has_bug = False
-        options = ["-Dtests=true", "-Dbroker_sanitizers=true", "--buildtype=debug"]
-        self.fails(["meson", "setup", str(self.build), *options])
 
-    def fails(self, command: list[str], evidence: str | None = None) -> bool:
-        """A failure is a catch only while a bug is planted, and only with evidence of a finding."""
+    def finding(self, command: list[str], evidence: str | None = None) -> str | None:
+        """The line in which a failed command shows its evidence. Any other failure is fatal."""
         done = subprocess.run(
             command,
             cwd=self.root,
@@ -44,28 +41,32 @@ class Tree:
             text=True,
             errors="replace",
         )
-        if done.returncode != 0 and not (self.has_bug and evidence and evidence in done.stdout):
-            sys.exit(f"{done.stdout}\nplanted: {' '.join(command)} failed, but not by a catch")
-        return done.returncode != 0
+        if done.returncode == 0:
+            return None
+        for line in done.stdout.splitlines():
+            if evidence and evidence in line:
+                return line.partition(evidence)[2]
+        sys.exit(f"{done.stdout}\nplanted: {' '.join(command)} failed, but not by a catch")
 
-    def catchers(self, proofs: list[str]) -> list[str]:
-        caught = ["proof"] if self.fails(["ci/prove", *proofs], evidence="FAILED: ") else []
-        self.fails(["ninja", "-C", str(self.build), "meson-test-prereq"])
-        for name, selection in TESTS.items():
-            command = ["meson", "test", "-C", str(self.build), "--no-rebuild", *selection]
-            if self.fails(command, evidence=" FAIL "):
-                caught.append(name)
-        return caught
+    def prove(self, proofs: list[str]) -> str | None:
+        return self.finding(["ci/prove", *proofs], evidence="FAILED: ")
 
-    def try_bug(self, bug: Bug) -> list[str]:
+    def test(self) -> str | None:
+        if not (self.build / "build.ninja").exists():
+            options = ["-Dtests=true", "-Dbroker_sanitizers=true", "--buildtype=debug"]
+            self.finding(["meson", "setup", str(self.build), *options])
+        self.finding(["ninja", "-C", str(self.build), "meson-test-prereq"])
+        command = ["meson", "test", "-C", str(self.build), "--no-rebuild"]
+        caught = [name for name, part in TESTS.items() if self.finding(command + part, " FAIL ")]
+        return " and ".join(caught) or None
+
+    def try_bug(self, bug: Bug) -> str | None:
         path = self.root / bug.file
         source = path.read_text()
         path.write_text(source.replace(bug.old, bug.new))
-        self.has_bug = True
-        caught = self.catchers([bug.proof])
-        self.has_bug = False
+        finding = self.test() if bug.beyond_proof else self.prove([bug.proof])
         path.write_text(source)
-        return caught
+        return finding
 
 
 def read_bugs(names: list[str]) -> list[Bug]:
@@ -81,21 +82,18 @@ def read_bugs(names: list[str]) -> list[Bug]:
 
 def main() -> int:
     bugs = read_bugs(sys.argv[1:])
-    missed = []
+    missed = 0
     with tempfile.TemporaryDirectory(prefix="glovebox-planted-") as folder:
         tree = Tree(Path(folder))
-        tree.catchers(sorted({bug.proof for bug in bugs}))  # with no bug, all must pass
-        print("| Bug | Proof | Unit tests | Corpus |\n|---|---|---|---|", flush=True)
+        proofs = sorted({bug.proof for bug in bugs if not bug.beyond_proof})
+        needs_tests = any(bug.beyond_proof for bug in bugs)
+        if finding := (proofs and tree.prove(proofs)) or (needs_tests and tree.test()):
+            sys.exit(f"planted: a check fails with no bug planted: {finding}")
         for bug in bugs:
-            caught = tree.try_bug(bug)
-            cells = [bug.proof if "proof" in caught else "-"]
-            cells += ["caught" if name in caught else "-" for name in TESTS]
-            print(f"| `{bug.name}` | {' | '.join(cells)} |", flush=True)
-            if not (caught if bug.beyond_proof else "proof" in caught):
-                missed.append(bug.name)
-    print(f"{len(bugs) - len(missed)} of {len(bugs)} caught as required")
-    for name in missed:
-        print(f"MISSED: {name}")
+            finding = tree.try_bug(bug)
+            print(f"{bug.name}: {finding[:150] if finding else 'MISSED'}", flush=True)
+            missed += not finding
+    print(f"{len(bugs) - missed} of {len(bugs)} caught")
     return 1 if missed else 0
 
 
