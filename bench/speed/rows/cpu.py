@@ -1,4 +1,7 @@
-"""CPU-bound Python, inside and outside. A program times itself, which leaves start-up out."""
+"""CPU-bound Python in one interpreter, inside and outside.
+
+A program reads its own CPU clock, which leaves out start-up, and the time that other work takes.
+"""
 
 from functools import partial
 
@@ -40,15 +43,19 @@ def work():
 }
 TIMER = """
 import time
-started = time.perf_counter()
+started = time.process_time()
 answer = work()
-print(answer, time.perf_counter() - started)
+print(answer, time.process_time() - started)
 """
 
 
 def measure(effort: Effort) -> Row:
     with brokers.serve_stdio() as (_, client):
-        runners: dict[str, Runner] = {OURS: client.run, UNCONFINED: peers.unconfined}
+        python = client.run("import sys; print(sys.executable, end='')")
+        runners: dict[str, Runner] = {
+            OURS: client.run,
+            UNCONFINED: peers.command(python, "-IS", "-"),
+        }
         turns = {
             f"{workload}, {name}": partial(_time, run, code, answer)
             for workload, (code, answer) in WORKLOADS.items()
@@ -58,7 +65,7 @@ def measure(effort: Effort) -> Row:
     row = Row("CPU-bound Python", seconds)
     for workload in WORKLOADS:
         inside, outside = (seconds[f"{workload}, {name}"].median for name in (OURS, UNCONFINED))
-        row.at_most(f"time against unconfined Python, {workload}", inside / outside, 1.1)
+        row.at_most(f"time against unconfined Python, {workload}", inside / outside, 1.05)
     return row
 
 
