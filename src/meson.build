@@ -4,24 +4,42 @@ advice = '''A library is missing. On Debian or Ubuntu:
 seccomp = dependency('libseccomp', version: '>= 2.5.4', native: true, required: false)
 cjson = dependency('libcjson', include_type: 'system', required: false)
 md = dependency('libmd', required: false)
-python = find_program(get_option('python'), native: true, required: false)
-if not (seccomp.found() and cjson.found() and md.found() and python.found())
+if not (seccomp.found() and cjson.found() and md.found())
   error(advice)
 endif
 
-facts = run_command(python, '-I', '-c', '''
+# Any CPython from 3.11 has the headers that we need. If the default is not one, pip's may be.
+pythons = get_option('client') ? [import('python').find_installation().full_path()] : []
+default_python = get_option('python')
+named = find_program(default_python, native: true, required: default_python != '/usr/bin/python3')
+ask = 'import sys; assert sys.version_info >= (3, 11); print(sys._base_executable, end="")'
+answer = named.found() ? run_command(named, '-I', '-c', ask, check: false).stdout() : ''
+if answer != ''
+  default_python = answer
+  pythons = [answer] + pythons
+elif pythons.length() == 0 or default_python != '/usr/bin/python3'
+  error(default_python, 'is not CPython 3.11 or later. Name one with -Dpython=PATH.')
+endif
+python = find_program(pythons[0], native: true)
+
+headers = ''
+foreach each : pythons
+  folder = run_command(each, '-I', '-c', '''
 import sys, sysconfig
-assert sys.version_info >= (3, 11), "glovebox needs Python 3.11 or later"
-print(sys._base_executable, sysconfig.get_path("include", vars={"installed_base": sys.base_prefix}), sep="\n")
-''', check: true).stdout().split('\n')
-if not import('fs').exists(facts[1] / 'Python.h')
+print(sysconfig.get_path("include", vars={"installed_base": sys.base_prefix}), end="")
+''', check: true).stdout()
+  if headers == '' and import('fs').exists(folder / 'Python.h')
+    headers = folder
+  endif
+endforeach
+if headers == ''
   error(advice)
 endif
-python_headers = declare_dependency(compile_args: ['-isystem', facts[1]])
+python_headers = declare_dependency(compile_args: ['-isystem', headers])
 
 config = configuration_data()
 config.set_quoted('BUILD_VERSION', meson.project_version())
-config.set_quoted('BUILD_PYTHON', facts[0])
+config.set_quoted('BUILD_PYTHON', default_python)
 # Never empty, which would show all of /usr/lib.
 config.set_quoted('BUILD_MULTIARCH', host_machine.cpu_family() + '-linux-gnu')
 configure_file(output: 'build_config.h', configuration: config)
@@ -47,7 +65,8 @@ embedded = custom_target(
   output: 'embedded.h',
   depfile: 'embedded.d',
   command: [python, '-I', '@INPUT0@', '@OUTPUT@', '@DEPFILE@',
-            meson.current_source_dir() / 'executor/engine', '@INPUT1@', '@INPUT2@', '@INPUT3@'],
+            meson.current_source_dir() / 'executor/engine', '@INPUT1@', '@INPUT2@', '@INPUT3@',
+            '--', pythons, get_option('bytecode_for')],
 )
 
 # No system calls in these: the tests, the fuzzers and the proofs use the very same files.

@@ -1,15 +1,25 @@
 """Writes the engine, and some text files, as C arrays for the glovebox program to carry.
 
-Usage: freeze.py OUTPUT.h DEPFILE ENGINE_FOLDER POLICY.json FILE...
+Usage: freeze.py OUTPUT.h DEPFILE ENGINE_FOLDER POLICY.json FILE... -- PYTHON...
 
 The engine is one marshalled dict of plain strings and bytes, which every Python can read. It has
-each module's source, and its bytecode too, which saves time on the Python that ran this script.
+each module's source, and its bytecode for each PYTHON. Any other version compiles the source
+whenever it starts, which takes longer than all the rest of a small run.
 """
 
-import importlib.util
 import marshal
+import subprocess
 import sys
 from pathlib import Path
+
+COMPILER = """
+import importlib.util, marshal, sys
+compiled = {
+    name: marshal.dumps(compile(text, f"<glovebox {name}>", "exec"))
+    for name, text in marshal.load(sys.stdin.buffer).items()
+}
+marshal.dump((importlib.util.MAGIC_NUMBER, compiled), sys.stdout.buffer, 2)
+"""
 
 
 def c_array(name: str, data: bytes) -> str:
@@ -20,27 +30,29 @@ def c_array(name: str, data: bytes) -> str:
     )
 
 
-def pack_engine(sources: list[Path], policy: Path) -> bytes:
+def pack_engine(sources: list[Path], policy: Path, pythons: list[str]) -> bytes:
     texts = {source.stem: source.read_text("utf-8") for source in sources}
     boot = texts.pop("boot")
-    compiled = {
-        name: marshal.dumps(compile(text, f"<glovebox {name}>", "exec", dont_inherit=True))
-        for name, text in texts.items()
-    }
+    answers = (
+        subprocess.check_output([python, "-IS", "-c", COMPILER], input=marshal.dumps(texts, 2))
+        for python in pythons
+    )
     engine = {
         "boot": boot,
         "sources": texts,
-        "bytecode": {importlib.util.MAGIC_NUMBER: compiled},
+        "bytecode": dict(map(marshal.loads, answers)),
         "policy": policy.read_text("utf-8"),
     }
     return marshal.dumps(engine, 2)  # This version has no references, so the bytes are repeatable.
 
 
 def main() -> None:
-    output, depfile, folder, policy, *files = map(Path, sys.argv[1:])
+    split = sys.argv.index("--")
+    output, depfile, folder, policy, *files = map(Path, sys.argv[1:split])
     sources = sorted(folder.glob("*.py"))
     arrays = [c_array(file.name.replace(".", "_"), file.read_bytes()) for file in files]
-    output.write_text("".join([c_array("engine", pack_engine(sources, policy)), *arrays]))
+    engine = pack_engine(sources, policy, sys.argv[split + 1 :])
+    output.write_text("".join([c_array("engine", engine), *arrays]))
     inputs = " ".join(str(path).replace(" ", "\\ ") for path in [folder, *sources])
     depfile.write_text(f"{output}: {inputs}\n")
 

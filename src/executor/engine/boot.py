@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
     engine: dict[str, Any] = {}  # What freeze.py packed.
 
+bytecode = engine.pop("bytecode").get(MAGIC_NUMBER)
+
 
 class EngineImporter:
     @classmethod
@@ -27,8 +29,8 @@ class EngineImporter:
     @staticmethod
     def exec_module(module: "Any") -> None:
         name = module.__name__.partition(".")[2] or "__init__"
-        if compiled := engine["bytecode"].get(MAGIC_NUMBER):
-            code = marshal.loads(compiled[name])
+        if bytecode:
+            code = marshal.loads(bytecode[name])
         else:
             code = compile(engine["sources"][name], f"<glovebox {name}>", "exec")
         exec(code, vars(module))
