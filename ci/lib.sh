@@ -57,6 +57,15 @@ need_npm() {
     (cd "$1" && npm ci --silent --ignore-scripts)
 }
 
+# need_conda FOLDER PACKAGE...: an environment of conda-forge's packages, unless it is there.
+need_conda() {
+    [ ! -e "$1/installed" ] || return 0
+    command -v micromamba >/dev/null || die "$0 needs micromamba on the PATH"
+    say "installing with micromamba: ${*:2}"
+    micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+    touch "$1/installed"
+}
+
 # build FOLDER [MESON_OPTION...]
 build() {
     local folder=$1 log
@@ -88,5 +97,6 @@ pytest_as_ordinary_user() (
     cd "$home/tree"
     say "as an ordinary user: pytest $*"
     "${become[@]}" env -i "HOME=$home" USER=glovebox-ci PATH=/usr/bin:/bin LANG=C.UTF-8 \
+        ${GLOVEBOX_PYTHON:+"GLOVEBOX_PYTHON=$GLOVEBOX_PYTHON"} \
         "$venv/bin/python" -m pytest --basetemp "$home/pytest" "$@"
 )

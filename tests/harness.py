@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GLOVEBOX_BUILD", ROOT / "build")).resolve()
 GLOVEBOX = BUILD / "glovebox"
 PATIENCE = 60
+# ci/other-python names another interpreter.
+PYTHON_FLAGS = ["--python", chosen] if (chosen := os.environ.get("GLOVEBOX_PYTHON")) else []
 
 
 def frame(message):
@@ -45,7 +47,7 @@ def wait_until(condition, what):
 def cli(*arguments, **options):
     """Runs the command to its end. Text in and out, unless text=False."""
     options = {"capture_output": True, "text": True, "timeout": PATIENCE} | options
-    return subprocess.run([GLOVEBOX, *map(str, arguments)], **options)
+    return subprocess.run([GLOVEBOX, *map(str, arguments), *PYTHON_FLAGS], **options)
 
 
 class Peer:
@@ -163,7 +165,7 @@ class Stdio(Process, Peer):
     """`glovebox serve --stdio FLAG...`, and the connection to it."""
 
     def __init__(self, *flags, **options):
-        Process.__init__(self, ["serve", "--stdio", *flags], **options)
+        Process.__init__(self, ["serve", "--stdio", *PYTHON_FLAGS, *flags], **options)
         messages = iter(lambda: read_frame(self.process.stdout), None)
         Peer.__init__(self, lambda body: self.write(frame(body)), messages)
 

@@ -16,7 +16,7 @@ from typing import IO
 from . import transport
 from .connection import Connection
 from .errors import BrokerError, SandboxError, SandboxUnavailable
-from .locate import find_broker, missing_library_advice
+from .locate import broker_environment, find_broker, missing_library_advice
 from .options import StrPath
 
 STDERR_TAIL_BYTES = 2048
@@ -140,6 +140,7 @@ class _Process:
                 stdin=stdio.fileno(),
                 stdout=stdio.fileno(),
                 stderr=subprocess.PIPE,
+                env=broker_environment(),
                 start_new_session=True,
             )
         except OSError as error:

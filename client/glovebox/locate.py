@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from .errors import BrokerError
@@ -24,6 +25,11 @@ def find_broker(override: StrPath | None = None) -> Path:
         "the glovebox broker is neither beside this package nor on PATH; "
         f"run `pip install .` in a checkout, or set {BROKER_VARIABLE} to its build/glovebox"
     )
+
+
+def broker_environment() -> dict[str, str]:
+    """Offers this interpreter, without its packages, in case the default is missing or too old."""
+    return {"GLOVEBOX_FALLBACK_PYTHON": sys.executable or "", **os.environ}
 
 
 def _installed_bin() -> Path:

@@ -8,6 +8,7 @@
 #include "wire/fault.h"
 #include "wire/launch.h"
 
+#include <limits.h>
 #include <sys/types.h>
 
 #define CONFINE_SCRATCH "/tmp"
@@ -19,7 +20,7 @@
 /* A path that a program is shown, read-only. */
 struct mount {
     const char *path;
-    const char *source; /* where the host has it */
+    const char *source; /* where the host has it; "" for a folder of other mounts, to be listed */
     const char *reason;
 };
 
@@ -29,7 +30,8 @@ struct confinement {
     bool denylist, no_landlock;
     struct launch_request most; /* that the broker may ask for */
     size_t mounts_size;
-    char mounts[1 << 16]; /* for each, its three strings */
+    char mounts[1 << 16];  /* for each, its three strings */
+    char hidden[PATH_MAX]; /* a folder within one of them that is shown empty, or "" */
 
     struct launch_request request; /* of the executor that is being made */
     uid_t outer_uid;

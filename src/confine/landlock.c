@@ -81,8 +81,9 @@ bool landlock_repeat_mounts(struct confinement *confinement, struct fault *fault
     if (!create(&known, 0, &ruleset, fault))
         return false;
     for (size_t at = 0; mounts_next(confinement, &at, &mount);) {
-        uint64_t access =
-            strcmp(mount.path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE : READ_FOLDER;
+        uint64_t access = strcmp(mount.path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE
+                          : *mount.source                      ? READ_FOLDER
+                                                               : LANDLOCK_ACCESS_FS_READ_DIR;
         if (!allow(ruleset, AT_FDCWD, mount.path, access & known.files, fault))
             return false;
     }

@@ -45,7 +45,7 @@ bool mounts_add(struct confinement *confinement, struct mount mount, struct faul
     struct mount other;
     size_t count = 0;
     for (size_t at = 0; mounts_next(confinement, &at, &other); count++)
-        if (strcmp(other.path, mount.path) == 0)
+        if (strcmp(other.path, mount.path) == 0 && (*other.source || !*mount.source))
             return true;
     size_t room = sizeof confinement->mounts - confinement->mounts_size;
     size_t size = 1 + (size_t)snprintf(confinement->mounts + confinement->mounts_size, room,

@@ -127,13 +127,18 @@ bool rootfs_enter(struct confinement *confinement, struct fault *fault)
 {
     int trees[CONFINE_MAX_MOUNTS] = {0}, *tree = trees;
     struct mount mount;
-    for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++)
-        if (!rootfs_copy_tree(mount.source, tree, fault) ||
-            !make_read_only(*tree, mount.path, fault))
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++) {
+        *tree = -1;
+        if (*mount.source && (!rootfs_copy_tree(mount.source, tree, fault) ||
+                              !make_read_only(*tree, mount.path, fault)))
             return false;
+    }
     if (!pivot_to_empty_root(fault) || !furnish_root(fault) ||
         !attach_trees(confinement, trees, fault))
         return false;
+    if (syscall(SYS_mount, "tmpfs", confinement->hidden, "tmpfs", MS_RDONLY, "mode=555") != 0 &&
+        errno != ENOENT)
+        return fault_host(fault, "hide %s: %m", confinement->hidden);
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return syscall(__NR_mount_setattr, AT_FDCWD, "/", 0, &read_only, sizeof read_only) == 0 ||
            fault_host(fault, "mount_setattr /: %m");
@@ -155,7 +160,8 @@ bool rootfs_mount_scratch(struct confinement *confinement, struct fault *fault)
     struct mount mount;
     for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++) {
         *tree = -1;
-        if (strncmp(mount.path, CONFINE_SCRATCH "/", sizeof CONFINE_SCRATCH) == 0 &&
+        if (*mount.source &&
+            strncmp(mount.path, CONFINE_SCRATCH "/", sizeof CONFINE_SCRATCH) == 0 &&
             !rootfs_copy_tree(mount.path, tree, fault))
             return false;
     }

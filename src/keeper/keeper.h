@@ -16,7 +16,7 @@ struct launch {
     gid_t gid;
     struct confinement confinement;
     struct span module; /* glovebox-executor, mapped before the privilege drop */
-    char *arguments[4096];
+    char *arguments[4096], *environment[3];
     size_t count;
 };
 
@@ -41,8 +41,12 @@ MUST_USE bool listen_read_token(int fd, const char *path, struct http_token *tok
 /* launch.c: finds the interpreter, and lists all that is to be shown. */
 MUST_USE bool launch_prepare(struct launch *launch, struct fault *fault);
 
-/* python.c. The arguments after the first few are key=value, for the engine. */
-MUST_USE bool python_begin(struct launch *launch, const char *program, struct fault *fault);
+/*
+ * python.c. `prefix` is where the interpreter has libraries of its own, or NULL. The arguments
+ * after the first few are key=value, for the engine.
+ */
+MUST_USE bool python_begin(struct launch *launch, const char *program, const char *prefix,
+                           struct fault *fault);
 PRINTF_LIKE(3, 4)
 MUST_USE bool python_add(struct launch *launch, struct fault *fault, const char *format, ...);
 

@@ -4,11 +4,15 @@
 
 #include "build_config.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define MOST_LIBRARIES 32
 
 static bool is_within(const char *path, const char *folder)
 {
@@ -39,12 +43,39 @@ MUST_USE static bool show(struct launch *launch, const char *flag, const char *g
                     !strstr(given, "//") && !strchr("/.", given[strlen(given) - 1]) &&
                     !is_within(given, "/proc");
     struct mount mount = {is_plain ? given : real, real, flag};
+    char *hidden = launch->confinement.hidden;
+    if (is_within(mount.path, hidden) || is_within(real, hidden) ||
+        (key && is_within(hidden, real)))
+        *hidden = '\0';
     return mounts_add(&launch->confinement, mount, fault) &&
            (!key || python_add(launch, fault, "%s=%s", key, mount.path));
 }
 
-/* A venv's interpreter is a link to its base, or else a copy, and then pyvenv.cfg names the base.
- */
+MUST_USE static bool show_part(struct launch *launch, const char *folder, const char *name,
+                               struct fault *fault)
+{
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return access(path, F_OK) != 0 || show(launch, "--python", path, NULL, fault);
+}
+
+/* The folder may hold much else, as ~/.local/lib does. conda's has too many to show singly. */
+MUST_USE static bool show_libraries(struct launch *launch, const char *folder, struct fault *fault)
+{
+    size_t before = launch->confinement.mounts_size, count = 0;
+    bool is_shown = true;
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; is_shown && entries && (entry = readdir(entries));)
+        if (fnmatch("lib*.so*", entry->d_name, 0) == 0 && ++count <= MOST_LIBRARIES)
+            is_shown = show_part(launch, folder, entry->d_name, fault);
+    if (entries)
+        closedir(entries);
+    if (count > MOST_LIBRARIES)
+        launch->confinement.mounts_size = before;
+    return is_shown && (count <= MOST_LIBRARIES || show(launch, "--python", folder, NULL, fault));
+}
+
+/* A venv's interpreter is a link to its base, or else a copy whose pyvenv.cfg names the base. */
 static void find_base(const char *python, char venv[PATH_MAX], char base[PATH_MAX])
 {
     char path[PATH_MAX + 32], line[PATH_MAX];
@@ -68,64 +99,128 @@ static void find_base(const char *python, char venv[PATH_MAX], char base[PATH_MA
 }
 
 /* CPython installs itself as PREFIX/bin/python3.N and PREFIX/lib/python3.N, or lib64. */
-MUST_USE static bool show_base(struct launch *launch, const char *base, struct fault *fault)
+static const char *find_objection(const char *prefix, const char *name)
 {
-    static const char *const folders[] = {"lib64", "lib"};
-    char prefix[PATH_MAX], path[2 * PATH_MAX];
-    snprintf(prefix, sizeof prefix, "%s", base);
-    dirname(dirname(prefix));
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        snprintf(path, sizeof path, "%s/%s%s/os.py", prefix, folders[i], strrchr(base, '/'));
-        if (access(path, F_OK) != 0)
-            continue;
-        if (!show(launch, "--python", base, NULL, fault) ||
-            !show(launch, "--python", dirname(path), NULL, fault))
-            return false;
-        /* Its own shared libraries. On most hosts /usr/lib has none, but much else. */
-        bool is_system = strcmp(prefix, "/usr") == 0 && access("/usr/lib/libc.so.6", F_OK) != 0;
-        return is_system || show(launch, "--python", dirname(path), NULL, fault);
+    static const char *const folders[] = {"lib", "lib64"}, *const builds[] = {"", "t"};
+    char path[2 * PATH_MAX];
+    if (strncmp(name, "pypy", 4) == 0)
+        return "is PyPy, which can't load glovebox's module. Use CPython";
+    for (size_t i = 0; i < COUNT_OF(folders) * COUNT_OF(builds); i++) {
+        snprintf(path, sizeof path, "%s/%s/%s%s/os.py", prefix, folders[i % 2], name,
+                 builds[i / 2]);
+        if (access(path, F_OK) == 0)
+            return strverscmp(name, "python3.11") < 0 ? "is too old. Use CPython 3.11 or later"
+                   : fnmatch("*t/os.py", path, 0) == 0
+                       ? "is free-threaded, and can't load glovebox's module. Use the usual build"
+                       : NULL;
     }
-    return fault_usage(fault,
-                       "--python %s: it has no standard library at %s. Name a CPython itself, "
-                       "not a script or a shim: python3 -c 'import sys; print(sys.executable)'",
-                       base, dirname(path));
+    return "has no standard library beside it, so it may be a script or a shim. Name what this "
+           "prints: python3 -c 'import sys; print(sys.executable)'";
 }
 
-/* The engine lists the interpreter's package folders, and what their editable installs lead to. */
-MUST_USE static bool show_packages(struct launch *launch, const char *venv, struct fault *fault)
+/* Shows the interpreter without its packages. It is never run to find out where it lives. */
+MUST_USE static bool show_base(struct launch *launch, const char *python, char venv[PATH_MAX],
+                               struct fault *fault)
 {
-    /* The survey may look into all of a venv. Programs see only what it lists. */
-    struct buffer answer = {0};
-    size_t mounts_size = launch->confinement.mounts_size;
-    bool is_shown =
-        (!*venv || (python_add(launch, fault, "venv=%s", venv) &&
-                    mounts_add(&launch->confinement, (struct mount){venv, venv, ""}, fault))) &&
-        python_ask(launch, "survey", &answer, fault);
-    launch->confinement.mounts_size = mounts_size;
-    for (struct cursor list = cursor_over(buffer_span(&answer));
-         is_shown && cursor_left(&list) > 0;) {
-        int kind = cursor_next(&list);
-        const char *path = (const char *)cursor_take_until(&list, '\0').bytes;
-        if (!cursor_accept(&list, '\0'))
-            is_shown =
-                fault_usage(fault, "--python %s: it is not a CPython", launch->settings->python);
-        else if (access(path, F_OK) == 0)
-            is_shown = show(launch, "--python", path, kind == 'P' ? "packages" : NULL, fault);
+    static const char *const folders[] = {"lib64", "lib"};
+    char base[PATH_MAX], prefix[PATH_MAX], folder[PATH_MAX + 8];
+    if (!realpath(python, base))
+        return fault_usage(fault, "--python %s: %m; give the path of CPython 3.11 or later",
+                           python);
+    find_base(python, venv, base);
+    memcpy(prefix, base, sizeof prefix);
+    const char *name = strrchr(base, '/') + 1;
+    const char *objection = find_objection(dirname(dirname(prefix)), name);
+    if (objection)
+        return fault_usage(fault, "--python %s: %s %s", python, name, objection);
+    /* On most hosts /usr/lib has no library of Python's. */
+    bool is_system = strcmp(prefix, "/usr") == 0 && access("/usr/lib/libc.so.6", F_OK) != 0;
+    bool is_shown = python_begin(launch, base, is_system ? NULL : prefix, fault) &&
+                    show(launch, "--python", base, NULL, fault) &&
+                    show_part(launch, prefix, "share/zoneinfo", fault);
+    for (size_t i = 0; is_shown && i < COUNT_OF(folders); i++) {
+        snprintf(folder, sizeof folder, "%s/%s", prefix, folders[i]);
+        is_shown = (is_system || show_libraries(launch, folder, fault)) &&
+                   show_part(launch, folder, name, fault);
     }
-    buffer_free(&answer);
+    snprintf(launch->confinement.hidden, PATH_MAX, "%.3900s/lib/%.99s/site-packages", prefix, name);
     return is_shown;
 }
 
+/* Opens a way for the survey, whose user may not be able to enter a folder above the path. */
+MUST_USE static bool let_look(struct launch *launch, const char *path, struct fault *fault)
+{
+    char real[PATH_MAX];
+    return python_add(launch, fault, "opened=%s", path) &&
+           (!realpath(path, real) ||
+            (mounts_add(&launch->confinement, (struct mount){real, real, ""}, fault) &&
+             mounts_add(&launch->confinement, (struct mount){path, path, ""}, fault)));
+}
+
+/* engine/survey.py describes the records. */
+MUST_USE static bool take_record(struct launch *launch, int kind, const char *text,
+                                 struct fault *fault)
+{
+    if (kind == 'O')
+        return let_look(launch, text, fault);
+    if (kind == 'N')
+        return python_add(launch, fault, "editable=%s", text);
+    if (kind == 'F')
+        return mounts_add(&launch->confinement,
+                          (struct mount){text, "", "empty but for editable installs"}, fault);
+    return access(text, F_OK) != 0 ||
+           show(launch, "--python", text, kind == 'P' ? "packages" : NULL, fault);
+}
+
+/* The survey may look into all of a project. Programs see only what its last answer lists. */
+MUST_USE static bool show_packages(struct launch *launch, const char *venv, struct fault *fault)
+{
+    size_t mounts_size = launch->confinement.mounts_size;
+    char libraries[PATH_MAX + 16], config[PATH_MAX + 16];
+    snprintf(libraries, sizeof libraries, "%s/lib", venv);
+    snprintf(config, sizeof config, "%s/pyvenv.cfg", venv);
+    bool is_shown =
+        (launch->uid == 0 || python_add(launch, fault, "dropped=1")) &&
+        (!*venv || (python_add(launch, fault, "venv=%s", venv) &&
+                    let_look(launch, libraries, fault) && let_look(launch, config, fault)));
+    for (bool asks_again = true; is_shown && asks_again;) {
+        struct buffer answer = {0};
+        is_shown = python_ask(launch, "survey", &answer, fault);
+        struct cursor list = cursor_over(buffer_span(&answer));
+        cursor_take_until(&list, '\0'); /* any warnings of the loader's */
+        /* Each round adds arguments, of which there can be only so many. */
+        asks_again = cursor_accept(&list, '\0') && cursor_peek(&list) == 'O';
+        if (!asks_again)
+            launch->confinement.mounts_size = mounts_size;
+        while (is_shown && cursor_left(&list) > 0) {
+            int kind = cursor_next(&list);
+            const char *text = (const char *)cursor_take_until(&list, '\0').bytes;
+            is_shown =
+                cursor_accept(&list, '\0')
+                    ? take_record(launch, kind, text, fault)
+                    : fault_usage(fault, "--python %s: it is not CPython", *launch->arguments);
+        }
+        buffer_free(&answer);
+    }
+    return is_shown;
+}
+
+/* If the default can't serve, the client's interpreter may, or the one that pip put us beside. */
 MUST_USE static bool show_python(struct launch *launch, struct fault *fault)
 {
-    const char *given = launch->settings->python, *python = given ? given : BUILD_PYTHON;
-    char venv[PATH_MAX], base[PATH_MAX];
-    if (!realpath(python, base))
-        return fault_set(fault, given ? RPC_INVALID_PARAMS : RPC_UNAVAILABLE,
-                         "--python %s: %m; give the path of a CPython 3.11 or later", python);
-    find_base(python, venv, base);
-    return python_begin(launch, base, fault) && show_base(launch, base, fault) &&
-           (!given || show_packages(launch, venv, fault));
+    char venv[PATH_MAX], self[PATH_MAX] = "", beside[PATH_MAX + 8];
+    struct fault ignored;
+    if (launch->settings->python)
+        return show_base(launch, launch->settings->python, venv, fault) &&
+               show_packages(launch, venv, fault);
+    snprintf(beside, sizeof beside, "%s/python3",
+             realpath("/proc/self/exe", self) ? dirname(self) : "");
+    const char *pythons[] = {BUILD_PYTHON, getenv("GLOVEBOX_FALLBACK_PYTHON"), beside};
+    for (size_t i = 0; i < COUNT_OF(pythons) && launch->count == 0; i++)
+        if (pythons[i] && show_base(launch, pythons[i], venv, i == 0 ? fault : &ignored))
+            return true;
+    fault->code = RPC_UNAVAILABLE;
+    return false;
 }
 
 MUST_USE static bool tell_engine(struct launch *launch, const char *key, const struct words *words,

@@ -55,7 +55,7 @@ MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
     size_t count = 0;
     struct mount shown;
     for (size_t at = 0; mounts_next(&launch->confinement, &at, &shown);)
-        if (find_closed_folder(launch, shown.source, folder))
+        if (*shown.source && find_closed_folder(launch, shown.source, folder))
             paths[count++] = shown.source;
     /* Root in a container may lack the right. The template then names the path that it can't reach.
      */

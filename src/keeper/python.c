@@ -15,10 +15,7 @@
 #define ENGINE_FILE ".glovebox-engine"
 #define MODULE_FILE ".glovebox-executor"
 
-/* Any Python can run this, so that one which is too old can say so. */
 static const char boot[] = "import marshal,sys\n"
-                           "if sys.hexversion<0x30b0000:sys.exit('Python "
-                           "'+sys.version.split()[0]+' is too old; use 3.11 or later')\n"
                            "engine=marshal.loads(sys.stdin.buffer.read());exec(engine['boot'])\n"
                            "import _glovebox;_glovebox.main(engine.pop('policy'))";
 
@@ -34,13 +31,18 @@ bool python_add(struct launch *launch, struct fault *fault, const char *format, 
 }
 
 /* No variable, user folder or .pth file is heeded, and nothing is written. */
-bool python_begin(struct launch *launch, const char *program, struct fault *fault)
+bool python_begin(struct launch *launch, const char *program, const char *prefix,
+                  struct fault *fault)
 {
     const char *const first[] = {program, "-ISB", "-Xutf8", "-c", boot};
     for (size_t i = 0; i < COUNT_OF(first); i++)
         if (!python_add(launch, fault, "%s", first[i]))
             return false;
-    return true;
+    /* Without /proc the loader can't find $ORIGIN, and a path that was built in may cross links. */
+    return !prefix ||
+           (asprintf(&launch->environment[0], "LD_ORIGIN_PATH=%s/bin", prefix) >= 0 &&
+            asprintf(&launch->environment[1], "LD_LIBRARY_PATH=%s/lib", prefix) >= 0) ||
+           fault_host(fault, RPC_NO_MEMORY);
 }
 
 /* Tells the descriptor why, unless the fault is empty and the exec succeeds. */
@@ -54,7 +56,7 @@ static _Noreturn void exec_or_fail(struct launch *launch, const char *job, struc
     sigprocmask(SIG_SETMASK, &none, NULL);
     launch->arguments[launch->count] = (char *)job;
     if (fault->code == RPC_OK &&
-        execve(launch->arguments[0], launch->arguments, (char *[]){NULL}) != 0)
+        execve(launch->arguments[0], launch->arguments, launch->environment) != 0)
         fault_host(
             fault,
             "start %s: %m. It must be a dynamically linked CPython that the broker's user may run.",

@@ -1,4 +1,4 @@
-"""The interpreter that the broker under test embeds, and the packages that fit it."""
+"""The interpreter that the broker under test starts, and the packages that fit it."""
 
 import os
 

@@ -17,7 +17,7 @@ _NOT_BRACKETS = bytes(range(256)).translate(None, b"[{]}")
 
 class _Dialect:
     strict = True
-    object_hook = object_pairs_hook = None
+    array_hook = object_hook = object_pairs_hook = None
     parse_int = int
     parse_float = parse_constant = float
 

@@ -1,30 +1,173 @@
 """Lists what `--python` must show of an interpreter beside its standard library.
 
-Each record ends in a zero byte. `P` and a path is a folder of packages. `R` and a path is shown
-read-only. This runs outside the sandbox, so it runs no code of any package.
+This runs outside the sandbox, so it reads packages' files and runs none of them. It prints a zero
+byte, and then records for src/keeper/launch.c. Each is a letter, a text and a zero byte:
+
+    P   a folder of installed packages, to be shown and made importable
+    R   a path to be shown
+    F   a folder that Python must be able to list. It holds only what other records show.
+    N   a name that an editable install provides
+    O   a path that may lie in a folder which only root can enter. Open a way to it, and ask again.
 """
 
 import os
 import site
 import sys
 
-from . import Settings
+from . import Settings, projects
+
+_SITE_NAMES = ("/site-packages", "/dist-packages")
+_NATIVE_DATA = ("share/gdal", "share/proj")  # conda's builds of these libraries look there.
+_MAX_DEPTH = 4  # of namespace packages
+
+
+def _is_within(path: str, folders: list[str]) -> bool:
+    return any((path + "/").startswith(folder + "/") for folder in folders)
+
+
+def _link_target(link: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
 
 
 def _includes_base(venv: str) -> bool:
-    with open(os.path.join(venv, "pyvenv.cfg"), encoding="utf-8") as lines:
-        pairs = (line.lower().partition("=") for line in lines)
-        return any(
-            key.strip() == "include-system-site-packages" and value.strip() == "true"
-            for key, _, value in pairs
-        )
+    pairs = (line.lower().partition("=") for line in projects.read_lines(venv + "/pyvenv.cfg"))
+    return any(
+        key.strip() == "include-system-site-packages" and value.strip() == "true"
+        for key, _, value in pairs
+    )
+
+
+class _Survey:
+    def __init__(self, opened: list[str] | None) -> None:
+        """`opened` is None if this process can reach all that the broker's starter can."""
+        self.records: list[tuple[str, str]] = []
+        self._opened = opened
+        self._shown: list[str] = []
+
+    def add_site(self, folder: str) -> None:
+        if folder in self._shown or not self._finds(folder):
+            return
+        self._show(folder, "P")
+        entries = sorted(os.listdir(folder))
+        for entry in entries:
+            path, (stem, suffix) = f"{folder}/{entry}", os.path.splitext(entry)
+            if projects.import_name(entry) and os.path.islink(path):
+                self._add_importable(_link_target(path))
+            elif suffix == ".pth" and entry[0] != ".":
+                self._follow_pth(path)
+            elif (
+                suffix == ".py"
+                and stem[0] == "_"
+                and ("editable" in stem or f"{stem}.pth" in entries)
+            ):
+                self._follow_hook(path)
+
+    def _show(self, path: str, kind: str = "R") -> None:
+        self._shown.append(path)
+        self.records.append((kind, path))
+
+    def _finds(self, path: str) -> bool:
+        """Whether the path exists, and is known to be within reach."""
+        if not (
+            self._opened is None
+            or path in self._opened
+            or (_is_within(path, self._opened) and not os.path.islink(path))
+        ):
+            self.records.append(("O", path))
+            return False
+        try:
+            os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def _follow_pth(self, pth: str) -> None:
+        for line in projects.read_lines(pth):
+            if line.startswith(("import ", "import\t")):
+                # `uv run --with` chains environments so: import site; site.addsitedir("...")
+                for text in line.replace("'", '"').split('"'):
+                    if text.startswith("/") and text.endswith(_SITE_NAMES):
+                        self.add_site(os.path.normpath(text))
+            elif line and line[0] != "#":
+                self._add_path_entry(os.path.normpath(os.path.join(pth, "..", line)), pth)
+
+    def _follow_hook(self, hook: str) -> None:
+        for name, mapped in projects.read_mappings(hook):
+            path = os.path.normpath(mapped).removesuffix("/__init__.py")
+            # setuptools leaves a module's suffix out.
+            if self._add_importable(path) or self._add_importable(path + ".py"):
+                self.records.append(("N", name.partition(".")[0]))
+
+    def _add_path_entry(self, path: str, pth: str) -> None:
+        if path.endswith(_SITE_NAMES):
+            self.add_site(path)
+        elif _is_within(path, self._shown) or not self._finds(path):
+            return
+        elif path.endswith((".egg", ".whl", ".zip")):
+            self._show(path)
+        elif os.path.isdir(path):
+            shown = self._add_entries(path, projects.choose_installed(path, pth), depth=0)
+            self.records += (("N", projects.import_name(entry)) for entry in shown)
+            if shown and pth.endswith("/easy-install.pth"):  # `setup.py develop` made it.
+                self.records += (("R", info) for info in projects.find_egg_infos(path))
+            if os.path.basename(path).startswith("__editable__."):
+                self._follow_links(path)
+
+    def _follow_links(self, tree: str) -> None:
+        """In its strict mode, setuptools makes a tree with a link for each file."""
+        for folder, _, files in os.walk(tree):
+            for file in sorted(files, key="__init__.py".__ne__):
+                if os.path.islink(path := f"{folder}/{file}"):
+                    self._add_importable(_link_target(path).removesuffix("/__init__.py"))
+
+    def _add_entries(self, folder: str, entries: list[str], depth: int) -> list[str]:
+        """Show those of the entries that can be imported, and return them."""
+        shown = [entry for entry in entries if self._add_importable(f"{folder}/{entry}", depth)]
+        if shown:
+            self.records.append(("F", folder))
+        return shown
+
+    def _add_importable(self, path: str, depth: int = 0) -> bool:
+        """Show a module, a package, or the code in a namespace package. False for anything else."""
+        if _is_within(path, self._shown):
+            return True
+        if not self._finds(path):
+            return False
+        if not os.path.isdir(path):
+            if is_module := projects.is_module(os.path.basename(path)):
+                self._show(path)
+            return is_module
+        if not projects.is_package(path) or projects.is_root(path):
+            parts = projects.choose_parts(path) if depth < _MAX_DEPTH else []
+            return bool(self._add_entries(path, parts, depth + 1))
+        entries = sorted(os.listdir(path))
+        if any(entry.startswith(".env") for entry in entries):
+            self.records.append(("F", path))
+            for entry in entries:
+                if entry[0] != "." and not os.path.islink(f"{path}/{entry}"):
+                    self._show(f"{path}/{entry}")
+        else:
+            self._show(path)
+        return True
+
+
+def _list_records(settings: Settings) -> list[tuple[str, str]]:
+    base_sites = site.getsitepackages()
+    survey = _Survey([*settings["opened"], *base_sites] if settings["dropped"] else None)
+    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    for venv in settings["venv"]:
+        survey.add_site(f"{venv}/lib/{version}/site-packages")
+    for folder in base_sites if all(map(_includes_base, settings["venv"])) else ():
+        survey.add_site(folder)
+    native = [("R", f"{sys.base_prefix}/{name}") for name in _NATIVE_DATA]
+    return [record for record in survey.records if record[0] == "O"] or survey.records + native
 
 
 def show(settings: Settings) -> None:
-    folders = []
-    for venv in settings["venv"]:
-        version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-        folders.append(os.path.join(venv, "lib", version, "site-packages"))
-    if all(map(_includes_base, settings["venv"])):
-        folders += site.getsitepackages()
-    sys.stdout.buffer.write(b"".join(b"P%b\0" % os.fsencode(folder) for folder in folders))
+    try:
+        records = dict.fromkeys(_list_records(settings))
+    except OSError as error:
+        fix = "Make it readable to the broker's user (--user)."
+        os.write(1, os.fsencode(f"read {error.filename}: {error.strerror}. {fix}"))
+        sys.exit(1)
+    sys.stdout.buffer.write(os.fsencode("".join(["\0", *(f"{k}{text}\0" for k, text in records)])))

@@ -8,10 +8,12 @@ import sys
 
 from . import Settings, codec, failure, files, hooks, language, processes, source, streams, wakeup
 
+_PREFIXES = dict.fromkeys(("/usr", sys.base_prefix))
 _ENVIRONMENT = {
     "HOME": files.HOME,
     "MPLBACKEND": "agg",
-    "PYTHONTZPATH": "/usr/share/zoneinfo",  # conda's interpreter would look in its own folder.
+    # conda's interpreter would look only in its own folder.
+    "PYTHONTZPATH": ":".join(f"{top}/share/zoneinfo" for top in _PREFIXES),
     # A template with threads can't be cloned, and a run's threads are for its program.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -34,8 +36,10 @@ def adapt_interpreter(venvs: list[str]) -> None:
     for venv in venvs:
         sys.prefix = sys.exec_prefix = venv
         sys.executable = venv + "/bin/python"
-    posix.unsetenv("LC_CTYPE")  # Python set it on finding no locale.
-    posix.environ.pop(b"LC_CTYPE", None)
+    # Python set the first on finding no locale. The loader has read the others.
+    for name in ("LC_CTYPE", "LD_LIBRARY_PATH", "LD_ORIGIN_PATH"):
+        posix.unsetenv(name)
+        posix.environ.pop(name.encode(), None)
     for name, value in _ENVIRONMENT.items():
         posix.putenv(name, value)
         posix.environ[name.encode()] = value.encode()  # `os.environ` is a view of this.
@@ -65,14 +69,14 @@ def add_packages(folders: list[str]) -> None:
 def make_rules(settings: Settings) -> language.Rules:
     return language.Rules(
         allowed=settings["allow"],
-        packages=_list_packages(settings["packages"]),
+        packages=_list_packages(settings["packages"], settings["editable"]),
         unrestricted=bool(settings["unrestricted"]),
     )
 
 
-def _list_packages(folders: list[str]) -> list[str]:
+def _list_packages(folders: list[str], editable: list[str]) -> list[str]:
     """Return the public top-level names that the folders make importable."""
-    found = set()
+    found = {name for name in editable if name[0] != "_"}
     for folder in folders:
         for entry in posix.scandir(folder):
             is_module = entry.name.endswith((".py", ".so"))

@@ -1,0 +1,152 @@
+"""What --python shows of a virtual environment, and of the folders that its .pth files name."""
+
+import os
+import sys
+
+import pytest
+from harness import Stdio, cli
+from interpreters.layouts import SECRET, make_venv, private_folder, secrets_seen, value, write
+
+HIDDEN = f"# {SECRET}"
+PACKAGE = {"shop/__init__.py": "WORD = 'tea'"}
+IMPORT = "import shop\nshop.WORD"
+
+
+def test_a_venv_that_is_the_projects_own_folder(home):
+    project = home / "project"
+    python, site = make_venv(project)
+    beside = (".env", "settings.py", "lib/keys.txt", "bin/deploy", "tests/__init__.py")
+    write(project, PACKAGE | dict.fromkeys(beside, HIDDEN))
+    write(site, {"shop.pth": str(project)})
+    assert value(python, IMPORT) == "tea"
+    assert secrets_seen(python, home) == []
+
+
+def test_a_venv_that_only_its_owner_may_enter(home):
+    python, site = make_venv(home)
+    write(site, PACKAGE)
+    assert value(python, IMPORT) == "tea"
+
+
+def test_a_path_that_names_a_home_folder(home):
+    python, site = make_venv(home / "me/venv")
+    beside = (".ssh/id_rsa", "passwords.py", "Documents/taxes.py", "notes.txt")
+    write(home / "me", PACKAGE | dict.fromkeys(beside, HIDDEN))
+    write(site, {"home.pth": "../../../.."})
+    assert value(python, IMPORT) == "tea"
+    assert secrets_seen(python, home) == []
+
+
+def test_a_source_folder_gives_its_modules_and_namespace_packages(home):
+    python, site = make_venv(home / "venv")
+    beside = ("key.pem", "acme/key.pem", "acme/data/rows.csv", "settings.local.py")
+    code = {"single.py": "N = 1", "acme/tool.py": "N = 2", "acme/deep/er/__init__.py": "N = 3"}
+    write(home / "src", code | dict.fromkeys(beside, HIDDEN))
+    write(site, {"src.pth": str(home / "src")})
+    program = "import single, acme.tool, acme.deep.er\nsingle.N, acme.tool.N, acme.deep.er.N"
+    assert value(python, program) == [1, 2, 3]
+    assert secrets_seen(python, home) == []
+
+
+def test_a_package_that_is_the_projects_own_folder(home):
+    python, site = make_venv(home / "venv")
+    beside = (".git/config", "setup.py", "keys/id.pem", "notes.txt", "tests/__init__.py")
+    write(home / "shop", {"__init__.py": "WORD = 'tea'"} | dict.fromkeys(beside, HIDDEN))
+    (site / "shop").symlink_to(home / "shop")  # as `flit install --symlink` does
+    assert value(python, IMPORT) == "tea"
+    assert secrets_seen(python, home) == []
+
+
+def test_a_package_keeps_its_env_file_and_what_its_links_lead_to(home):
+    python, site = make_venv(home / "venv")
+    write(home, {"outside.txt": HIDDEN})
+    write(home / "src", PACKAGE | {"shop/.env": HIDDEN, "shop/rows.csv": "1", "b/__init__.py": ""})
+    for package in ("shop", "b"):
+        (home / "src" / package / "link.txt").symlink_to(home / "outside.txt")
+    write(site, {"src.pth": str(home / "src")})
+    assert value(python, "import b, shop\nopen(shop.__path__[0] + '/rows.csv').read()") == "1"
+    assert secrets_seen(python, home) == []
+
+
+def test_setup_py_develop(home):
+    python, site = make_venv(home / "venv")
+    info = {"top_level.txt": "single\n", "PKG-INFO": "Name: old\nVersion: 7\n"}
+    write(home / "project/old.egg-info", info)
+    write(home / "project", {"single.py": "", "setup.py": HIDDEN, "other/__init__.py": HIDDEN})
+    write(site, {"easy-install.pth": f"{home}/project\n"})
+    assert value(python, "import single, importlib.metadata as m\nm.version('old')") == "7"
+    assert secrets_seen(python, home) == []
+
+
+@pytest.mark.parametrize("line", ["{}", "import site; site.addsitedir({!r})"])
+def test_one_venv_builds_on_another(home, line):
+    python, site = make_venv(home / "venv")
+    write(site, {"other.pth": line.format(str(write(make_venv(home / "other")[1], PACKAGE)))})
+    assert value(python, IMPORT) == "tea"
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeff{}\r\n", "# a comment\n\n{}/  \n", "/gone\n/etc/passwd\n\0\n{0}\n{0}", "/\n{}"]
+)
+def test_a_pth_file_as_people_save_it(home, text):
+    python, site = make_venv(home / "venv")
+    source = write(home / "süß", PACKAGE)
+    write(site, {"shop.pth": text.format(source), "_broken_editable.py": "{'\\d': (("})
+    assert value(python, "import os\nos.listdir(source)", source=source) == ["shop"]
+
+
+def test_a_project_that_is_reached_through_a_link(home):
+    python, site = make_venv(home / "venv")
+    (home / "link").symlink_to(write(home / "disk/project", PACKAGE | {".env": HIDDEN}))
+    write(site, {"shop.pth": str(home / "link")})
+    assert value(python, IMPORT) == "tea"
+    assert secrets_seen(python, home) == []
+
+
+def test_an_unreadable_project_is_named(home):
+    python, site = make_venv(home / "venv")
+    project = write(home / "project", PACKAGE)
+    write(site, {"shop.pth": str(project)})
+    project.chmod(0)
+    done = cli("run", "--python", python, "-", input=IMPORT)
+    project.chmod(0o700)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1
+    assert f"read {project}: Permission denied" in done.stderr
+
+
+@pytest.fixture
+def under_tmp():
+    yield from private_folder("/tmp")
+
+
+def test_runs_share_nothing_through_a_project_under_tmp(under_tmp):
+    python, site = make_venv(under_tmp / "venv")
+    project = write(under_tmp / "project", PACKAGE)
+    write(site, {"shop.pth": str(project)})
+    code = "import os, shop\nseen = os.listdir(p)\nopen(p + '/left', 'w')\nseen"
+    with Stdio("--python", python) as broker:
+        for _ in range(2):
+            assert broker.result(code, inputs={"p": str(project)})["value"] == ["shop"]
+
+
+def test_no_code_of_a_package_runs_outside_the_sandbox(home):
+    python, site = make_venv(home / "venv")
+    (trap := home / "venv/lib/trap").mkdir()
+    trap.chmod(0o777)  # The survey can reach it, whichever user it runs as.
+    code = f"import os; os.path.isdir({str(trap)!r}) and open({str(trap / 'ran')!r}, 'w')\n"
+    write(site, dict.fromkeys(("a.pth", "sitecustomize.py", "_editable_hook.py", "ast.py"), code))
+    write(site, {"b.pth": "import _editable_hook\n"})
+    assert value(python, "import sys\n'_editable_hook' in sys.modules") is True
+    assert cli("policy", "--python", python).returncode == 0
+    assert os.listdir(trap) == []
+    os.spawnl(os.P_WAIT, python, python, "-c", "")
+    assert os.listdir(trap) == ["ran"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--copies",)])
+def test_a_program_is_in_the_venv(home, flags):
+    python, _ = make_venv(home / "venv", *flags)
+    assert value(python, "import sys\nsys.prefix, sys.base_prefix") == [
+        str(home / "venv"),
+        sys.base_prefix,
+    ]
