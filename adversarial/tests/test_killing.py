@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import signal
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -84,9 +85,16 @@ def test_a_run_survives_its_template():
         assert broker.result(PROGRAM, kill_template)["stdout"] == "answer\n"
 
 
-def test_the_broker_ends_its_runs_and_exits_without_its_keeper():
-    mark = f"mark{os.getpid()}keeper"
-    with Stdio("--allow", mark) as broker:
+@pytest.fixture
+def mark():
+    """A path that stands in the command line of one broker and its children only."""
+    with tempfile.NamedTemporaryFile() as file:
+        os.chmod(file.name, 0o644)
+        yield file.name
+
+
+def test_the_broker_ends_its_runs_and_exits_without_its_keeper(mark):
+    with Stdio("--read-only", mark) as broker:
         run_id = broker.start("call_tool('never')")
         assert broker.receive()["method"] == "call_tool"
         signal_children(broker, "glovebox-keep", signal.SIGKILL)
@@ -106,11 +114,10 @@ def test_a_frozen_template_is_given_up():
 
 
 @pytest.mark.parametrize("flags", [[], ["--template-runs", "1"]], ids=["shared", "one-run"])
-def test_nothing_outlives_the_broker(flags):
+def test_nothing_outlives_the_broker(flags, mark):
     chance, seen = random.Random(2), 0
-    mark = f"mark{os.getpid()}x{len(flags)}"
     for attempt in range(25):
-        with Stdio("--allow", mark, *flags) as broker:
+        with Stdio("--read-only", mark, *flags) as broker:
             if attempt % 2:
                 broker.assert_serves()
             broker.start("import time; time.sleep(120)", limits={"max_threads": attempt})

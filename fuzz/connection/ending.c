@@ -76,13 +76,15 @@ static void check_result(const struct judged_run *run, const struct message *res
     const struct value *error = value_member(result, "error");
     const struct value *value = value_member(result, "value");
     const struct value *files = value_member(result, "files");
-    REQUIRE(result->count == 5U + (error != NULL) + (value != NULL) + (files != NULL));
+    const struct value *data = value_member(result, "data");
+    REQUIRE(result->count ==
+            5U + (error != NULL) + (value != NULL) + (data != NULL) + (files != NULL));
     REQUIRE(value_is(value_member(result, "status"), error ? "error" : "completed"));
-    if (value_is(value_member(error, "type"), "ResultTooLarge") && !value && !files &&
+    if (value_is(value_member(error, "type"), "ResultTooLarge") && !value && !data && !files &&
         response->size + claimed->raw.size + RPC_ENVELOPE_ROOM >
             run->limits.of[LIMIT_MESSAGE_BYTES])
         return;
-    REQUIRE(have_same(result, claimed, "value"));
+    REQUIRE(have_same(result, claimed, "value") && have_same(result, claimed, "data"));
     REQUIRE(span_equals(value_raw(files), value_raw(value_member_unless_null(claimed, "files"))));
     const struct value *claimed_error = value_member(claimed, "error");
     REQUIRE(have_same(error, claimed_error, "type") && have_same(error, claimed_error, "message") &&

@@ -101,11 +101,16 @@ static bool is_valid_claim(const struct message *claim)
                                                 {"message", VALUE_STRING, true},
                                                 {"traceback", VALUE_STRING, true}};
     const struct value *value = value_member(claim->body, "value");
+    const struct value *data = value_member(claim->body, "data");
     const struct value *error = value_member_unless_null(claim->body, "error");
     const struct shape shapes[] = {
-        {"status", VALUE_STRING, true},  {"stdout", VALUE_STRING, false},
-        {"stderr", VALUE_STRING, false}, {"value", value ? value->type : VALUE_NULL, false},
-        {"files", VALUE_OBJECT, false},  {"error", VALUE_OBJECT, false},
+        {"status", VALUE_STRING, true},
+        {"stdout", VALUE_STRING, false},
+        {"stderr", VALUE_STRING, false},
+        {"value", value ? value->type : VALUE_NULL, false},
+        {"files", VALUE_OBJECT, false},
+        {"error", VALUE_OBJECT, false},
+        {"data", data ? data->type : VALUE_NULL, false},
     };
     return span_equals(value_raw(claim->id), SPAN("1")) &&
            shape_fits(claim->body, shapes, COUNT_OF(shapes)) &&

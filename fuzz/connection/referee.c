@@ -224,6 +224,7 @@ static void check_program(struct judged_run *run, const struct message *message)
     REQUIRE(value_is(message->method, run->is_session ? "step" : "execute"));
     REQUIRE(span_equals(value_raw(message->body), program->request.body->raw));
     REQUIRE(value_count(message->root, "max_frame_bytes") == run->parser.limit);
+    REQUIRE(value_count(message->root, "memory_mb") == run->limits.of[LIMIT_MEMORY_MB]);
     program->is_delivered = true;
 }
 

@@ -30,7 +30,8 @@ static struct span name_of(const struct value *tool)
 static bool are_tools(const struct value *tools)
 {
     static const struct shape shapes[] = {{"name", VALUE_STRING, true},
-                                          {"async", VALUE_BOOLEAN, false}};
+                                          {"async", VALUE_BOOLEAN, false},
+                                          {"parameters", VALUE_OBJECT, false}};
     for (const struct value *tool = tools->first; tool; tool = tool->next)
         if ((tool->type != VALUE_STRING && !shape_fits(tool, shapes, COUNT_OF(shapes))) ||
             name_of(tool).size == 0 || name_of(tool).size > 256)
@@ -91,7 +92,8 @@ bool request_predict(const struct value *params, enum request_kind kind,
         {"code", VALUE_STRING, true},       {"inputs", VALUE_OBJECT, false},
         {"tools", VALUE_ARRAY, false},      {"files", VALUE_OBJECT, false},
         {"stdin", VALUE_STRING, false},     {"stream", VALUE_BOOLEAN, false},
-        {"transfers", VALUE_OBJECT, false},
+        {"transfers", VALUE_OBJECT, false}, {"typed", VALUE_BOOLEAN, false},
+        {"seed", VALUE_NUMBER, false},
     };
     const struct value *tools = value_member_unless_null(params, "tools");
     const struct value *queue = value_member_unless_null(params, "queue_ms");

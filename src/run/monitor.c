@@ -69,6 +69,7 @@ static bool handle_result(struct connection *connection, const struct rpc_messag
         STDOUT,
         STDERR,
         VALUE,
+        DATA,
         FILES,
         ERROR,
         FIELDS
@@ -78,6 +79,7 @@ static bool handle_result(struct connection *connection, const struct rpc_messag
         [STDOUT] = {"stdout", FIELD_OPTIONAL | FIELD_STRING},
         [STDERR] = {"stderr", FIELD_OPTIONAL | FIELD_STRING},
         [VALUE] = {"value", FIELD_ANY},
+        [DATA] = {"data", FIELD_ANY},
         [FILES] = {"files", FIELD_OPTIONAL | FIELD_OBJECT},
         [ERROR] = {"error", FIELD_OPTIONAL | FIELD_OBJECT},
     };
@@ -87,6 +89,7 @@ static bool handle_result(struct connection *connection, const struct rpc_messag
         return false;
     struct result result = {.completed = text_is(values[STATUS], "completed"),
                             .value = values[VALUE],
+                            .data = values[DATA],
                             .files = values[FILES]};
     if ((!result.completed && !text_is(values[STATUS], "error")) ||
         !read_error(values[ERROR], &result) || !are_files(result.files))

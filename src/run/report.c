@@ -99,6 +99,7 @@ static void put_result(struct buffer *body, struct run *run)
     buffer_format(body, "{\"status\":\"%s\",", result->completed ? "completed" : "error");
     put_data(body, run);
     put_if_present(body, ",\"value\":", result->value);
+    put_if_present(body, ",\"data\":", result->data);
     put_if_present(body, ",\"files\":", result->files);
     put_if_present(body, ",\"error\":{\"type\":", result->error_type);
     put_if_present(body, ",\"message\":", result->error_message);

@@ -11,6 +11,8 @@ enum {
     STDIN,
     STREAM,
     TRANSFERS,
+    TYPED,
+    SEED,
     LIMITS, /* a session's params begin here */
     QUEUE,  /* a step's end before this */
     PARAMS
@@ -24,6 +26,8 @@ static const struct field params_fields[PARAMS] = {
     [STDIN] = {"stdin", FIELD_OPTIONAL | FIELD_STRING},
     [STREAM] = {"stream", FIELD_OPTIONAL | FIELD_BOOLEAN},
     [TRANSFERS] = {"transfers", FIELD_OPTIONAL | FIELD_OBJECT},
+    [TYPED] = {"typed", FIELD_OPTIONAL | FIELD_BOOLEAN},
+    [SEED] = {"seed", FIELD_OPTIONAL | FIELD_NUMBER},
     [LIMITS] = {"limits", FIELD_OPTIONAL | FIELD_OBJECT},
     [QUEUE] = {"queue_ms", FIELD_OPTIONAL | FIELD_NUMBER},
 };
@@ -38,6 +42,7 @@ MUST_USE static bool read_tools(struct buffer *names, struct span tools, struct 
     static const struct field fields[] = {
         {"name", FIELD_STRING},
         {"async", FIELD_OPTIONAL | FIELD_BOOLEAN},
+        {"parameters", FIELD_OPTIONAL | FIELD_OBJECT},
     };
     struct json_walk walk = json_walk_begin(tools);
     struct span no_key, entry;

@@ -63,7 +63,8 @@ static void queue_program(struct run *run)
     struct buffer *message =
         rpc_begin_request(&run->to_executor, SPAN("1"), run_is_session(run) ? "step" : "execute");
     buffer_put(message, run->request.params);
-    buffer_format(message, ",\"max_frame_bytes\":%zu", run->from_executor.parser.limit);
+    buffer_format(message, ",\"max_frame_bytes\":%zu,\"memory_mb\":%" PRIu64,
+                  run->from_executor.parser.limit, run_limit(run, LIMIT_MEMORY_MB));
     run_send(run, &run->to_executor);
     for (size_t i = 0; i < RUN_STREAMS; i++)
         run->output[i].limit = run_limit(run, LIMIT_OUTPUT_BYTES);

@@ -60,7 +60,7 @@ struct call {
 /* What the executor claims, as validated spans of its message. Any of the spans may be empty. */
 struct result {
     bool completed;
-    struct span value, files, error_type, error_message, error_traceback;
+    struct span value, data, files, error_type, error_message, error_traceback;
 };
 
 struct run {

@@ -1,6 +1,9 @@
 """The guard rail, the way a program ends, and what one run shares with the next."""
 
+import socket
+
 import pytest
+from harness import cli
 
 
 @pytest.mark.parametrize(
@@ -8,7 +11,6 @@ import pytest
     [
         ("import socket", "call a tool"),
         ("from subprocess import run", "do the work in Python"),
-        ("import multiprocessing.pool", "ThreadPoolExecutor"),
         ("import ctypes as c", "struct"),
         ("import urllib.request", "call a tool"),
         ("from urllib import parse, request", "call a tool"),
@@ -43,6 +45,30 @@ def test_allow_lifts_only_what_it_names(start_box):
     description = box.describe()
     assert "socket" not in description["blocked_imports"]
     assert description["blocked_builtins"] == ["breakpoint", "compile", "exec", "help", "input"]
+
+
+@pytest.mark.parametrize("command", [["run", "-"], ["policy"]])
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("sokcet", "socket"), ("evl", "eval"), ("urllib.requests", "urllib.request")],
+)
+def test_a_misspelt_allow_is_refused(command, name, meant):
+    done = cli(command[0], "--allow", name, *command[1:], input="print('ran')")
+    assert (done.returncode != 0, done.stdout, "Traceback" in done.stderr) == (True, "", False)
+    assert (
+        f"--allow {name}: no module or builtin has that name; did you mean {meant}?" in done.stderr
+    )
+
+
+def test_allow_takes_any_real_name():
+    flags = [f"--allow={name}" for name in ("xmlrpc.client", "_socket", "json", "len", "help")]
+    assert cli("run", *flags, "-", input="import xmlrpc.client").returncode == 0
+
+
+def test_the_tables_of_ports_and_protocols_are_the_hosts(start_box):
+    code = "import socket\nsocket.getservbyname('https'), socket.getprotobyname('tcp')"
+    found = start_box("--allow", "eval", "--allow", "socket").value(code)
+    assert found == [socket.getservbyname("https"), socket.getprotobyname("tcp")]
 
 
 def test_describe_matches_what_is_enforced(box):
@@ -87,6 +113,7 @@ def test_starting_a_process_is_an_exception_even_when_unrestricted(start_box, at
     [
         "import mmap\nmmap.mmap(-1, 4096)",
         "from concurrent.futures import ProcessPoolExecutor\nProcessPoolExecutor().submit(int)",
+        "from multiprocessing import Pool\nPool(2)",
         "import asyncio\nawait asyncio.create_subprocess_exec('true')",
         "open('/new-file', 'w')",
     ],

@@ -13,7 +13,7 @@ TEST(the_program_waits_for_a_ready_executor_and_crosses_unchanged)
     rig_ready(rig);
     assert_span(span_of_string(to_executor(rig)),
                 json("{'jsonrpc':'2.0','id':1,'method':'execute','params':{'code':'', "
-                     "'inputs':{'a':" PAYLOAD "}},'max_frame_bytes':1048320}"));
+                     "'inputs':{'a':" PAYLOAD "}},'max_frame_bytes':1048320,'memory_mb':512}"));
 }
 
 TEST(a_whole_run_is_the_same_at_every_chunk_boundary)

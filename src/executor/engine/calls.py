@@ -20,6 +20,8 @@ class Step:
 
     def __init__(self, params: "dict[str, Any]") -> None:
         self.transfers: dict[str, Any] | None = params.get("transfers")
+        self.is_typed = bool(params.get("typed"))
+        self.finals: list[object] = []  # The first is the final value, if a tool has given one.
 
 
 _step: Step | None = Step({})  # None between the steps of a session.

@@ -25,8 +25,15 @@ class _Dialect:
 _scan = _json.make_scanner(_Dialect)  # type: ignore[arg-type]
 
 
+# Until a message may have held a tagged value, nobody need look through one for them.
+has_seen_tag = False
+
+
 def decode(body: bytes | bytearray) -> "Any":
     """Read a message that the broker has already validated."""
+    global has_seen_tag
+    if b'"$type"' in body or b"\\u00" in body:
+        has_seen_tag = True
     text = body.decode().lstrip()
     try:
         return _scan(text, 0)[0]
@@ -51,6 +58,13 @@ def encode(value: object) -> bytes:
 def encode_text(text: str) -> bytes:
     # Only a lone surrogate has no UTF-8, and Python's escape for one is also JSON's.
     return _json.encode_basestring(text).encode("utf-8", "backslashreplace")
+
+
+def safe_repr(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return object.__repr__(value)
 
 
 def _dump(value: object) -> bytes:

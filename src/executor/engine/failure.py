@@ -3,7 +3,7 @@
 import _io
 import sys
 
-from . import hooks, interrupts, source
+from . import awaiting, hooks, interrupts, language, limits, source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ def _print(heading: str, failure: "tuple[Any, ...]") -> None:
     import traceback
 
     if sys.stderr is not None:
-        sys.stderr.write(heading + "".join(traceback.format_exception(*failure)))
+        advice = f"{each}\n" if (each := _advise(failure[1])) else ""
+        sys.stderr.write(heading + "".join(traceback.format_exception(*failure)) + advice)
 
 
 def register_source(filename: str, text: str) -> None:
@@ -87,7 +88,18 @@ def _register_sources(linecache: "Any") -> None:
         linecache.cache[filename] = len(text), None, source.lines(text), filename
 
 
-def describe(error: BaseException, advice: str | None, limit: int) -> dict[str, str]:
+def _advise(error: BaseException) -> str | None:
+    try:
+        if isinstance(error, SyntaxError) and source.is_program(error.filename or ""):
+            from . import pasted
+
+            return pasted.explain(error)
+        return limits.explain(error) or language.enforced.explain(error) or awaiting.explain(error)
+    except Exception:  # The program has broken the library, or the error's own methods.
+        return None
+
+
+def describe(error: BaseException, limit: int) -> dict[str, str]:
     """Return the result's `error`, cut so that it takes well under `limit` bytes."""
     name = type(error).__name__
     try:
@@ -98,7 +110,7 @@ def describe(error: BaseException, advice: str | None, limit: int) -> dict[str, 
         text = _format(error)
     except Exception:  # Memory has run out, or the program has broken the library.
         text = f"{name}: {message}\n"
-    if advice:
+    if advice := _advise(error):
         message, text = f"{message}. {advice}", f"{text}{advice}\n"
     size = min(_MAX_TEXT_CHARACTERS, limit // 24)
     return {"type": _cut(name, size), "message": _cut(message, size), "traceback": _cut(text, size)}

@@ -107,9 +107,8 @@ def _mkdir(path: "Any", mode: int = 0o777, *, dir_fd: int | None = None) -> None
 
 
 def adapt_mkdir() -> None:
-    hooks.replace(posix, "mkdir", _mkdir)
+    hooks.replace_in_os("mkdir", _mkdir)
     if "os" in sys.modules:
-        vars(sys.modules["os"]).update(mkdir=posix.mkdir)
         sys.modules["os"].supports_dir_fd.add(posix.mkdir)
 
 

@@ -1,5 +1,6 @@
 """Ways to adapt a module: once it is imported, and with functions that pass for its own."""
 
+import posix
 import sys
 from _frozen_importlib import FrozenImporter
 from _frozen_importlib_external import PathFinder
@@ -10,6 +11,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _actions: "dict[str, Callable[[Any], None]]" = {}
+_preparations: "dict[str, Callable[[], None]]" = {}
+
+
+def before_import(name: str, action: "Callable[[], None]") -> None:
+    _preparations[name] = action
+    _actions.setdefault(name, lambda module: None)
 
 
 def after_import(name: str, action: "Callable[[Any], None]") -> None:
@@ -41,8 +48,11 @@ class _Loader:
 
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
+        name = module.__spec__.name
+        if name in _preparations:
+            _preparations[name]()
         self._loader.exec_module(module)
-        _actions[module.__name__](module)
+        _actions[name](sys.modules.get(name, module))  # It may have replaced itself.
 
 
 class _StandIn(staticmethod):  # type: ignore[type-arg]
@@ -60,3 +70,10 @@ def replace(module: "Any", name: str, function: "Any") -> None:
     function.__module__ = module.__name__
     function.__doc__ = getattr(module, name).__doc__
     setattr(module, name, _StandIn(function))
+
+
+def replace_in_os(name: str, function: "Any") -> None:
+    """`os` copies its functions from `posix`, and may have done so already."""
+    replace(posix, name, function)
+    if "os" in sys.modules:
+        setattr(sys.modules["os"], name, getattr(posix, name))

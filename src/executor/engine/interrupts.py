@@ -7,7 +7,7 @@ import _signal  # type: ignore[import-not-found]
 import sys
 from time import monotonic
 
-from . import calls
+from . import calls, final
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # A thread that took the last step's SIGINT just as it was stopped passes it on in this step.
 # So a first one that comes this early counts only if it is repeated.
 _DOUBT_SECONDS = 0.25
-_OTHER_SIGNALS = sorted(_signal.valid_signals() - {_signal.SIGINT})
+_OTHER_SIGNALS = sorted(_signal.valid_signals() - {_signal.SIGINT, final.SIGNAL})
 
 count = 0  # Of all SIGINTs so far.
 is_armed = False  # The program is running, and has not yet been interrupted in this step.

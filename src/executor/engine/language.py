@@ -3,13 +3,14 @@
 import builtins
 import sys
 
+from . import awaiting, notebook
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _NETWORK = "there is no network; call a tool to reach anything outside"
 _PROCESS = "no process can be started; do the work in Python, or call a tool"
-_PARALLEL = "no process can be started; use threading, ThreadPoolExecutor or asyncio"
 _NATIVE = "native code is not for programs; use struct, array or memoryview for binary data"
 _TERMINAL = "there is no terminal, screen or person; print results, or write files into out/"
 _INSTALL = "nothing can be installed; use the standard library and the packages provided"
@@ -23,7 +24,6 @@ _BLOCKED_IMPORTS = {
         (_NETWORK, "socket socketserver ssl ftplib imaplib nntplib poplib smtpd smtplib telnetlib"),
         (_NETWORK, "asynchat asyncore nis syslog urllib.request http.client http.server xmlrpc"),
         (_PROCESS, "subprocess pipes pty"),
-        (_PARALLEL, "multiprocessing"),
         (_NATIVE, "ctypes"),
         (_TERMINAL, "antigravity curses idlelib pdb readline tkinter turtle turtledemo webbrowser"),
         (_INSTALL, "ensurepip venv"),
@@ -40,7 +40,7 @@ _ALLOWED_BUILTINS = """
     dict dir divmod enumerate exit filter float format frozenset getattr globals hasattr hash hex id
     int isinstance issubclass iter len list locals map max memoryview min next object oct open ord
     pow print property quit range repr reversed round set setattr slice sorted staticmethod str sum
-    super tuple type vars zip
+    super tuple type vars zip display
 """
 _BLOCKED_BUILTINS = {
     "breakpoint": _TERMINAL,
@@ -50,6 +50,7 @@ _BLOCKED_BUILTINS = {
     "help": "print the object's __doc__",
     "input": "this run was given no stdin; data comes from global variables, files and tools",
 }
+LISTED_NAMES = (*_BLOCKED_IMPORTS, *_BLOCKED_BUILTINS, *_ALLOWED_BUILTINS.split())
 
 
 class _Shared(type(sys)):  # type: ignore[misc]
@@ -83,9 +84,10 @@ class Rules:
 
     def allowed_builtins(self) -> list[str]:
         listed = {*_ALLOWED_BUILTINS.split(), *self._allowed}
+        added = dict.fromkeys(("display", "exit", "help", "quit"))
         return sorted(
             name
-            for name, value in {"exit": None, "quit": None, "help": None, **vars(builtins)}.items()
+            for name, value in (added | vars(builtins)).items()
             if self.unrestricted
             or name in listed
             or (isinstance(value, type) and issubclass(value, BaseException))
@@ -99,7 +101,7 @@ class Rules:
             self.builtins = type(sys)("builtins")
             names = vars(self.builtins)
             names.update({name: getattr(builtins, name) for name in self.allowed_builtins()})
-            names["__import__"] = self._import
+            names.update(awaiting.BUILTINS, __import__=self._import)
             builtins.__class__ = _Shared
 
     def allow_input(self) -> None:
@@ -146,6 +148,8 @@ class Rules:
                     raise ImportError(message, name=module)
             if name == "builtins":
                 return self.builtins
+            if name == "IPython.display" and fromlist and "IPython" not in self.packages:
+                return notebook.make_ipython_display()
         return __import__(name, globals, locals, fromlist, level)
 
 

@@ -7,7 +7,7 @@ import sys
 from _frozen_importlib import ModuleSpec
 from select import select
 
-from . import codec, files, interrupts, program, template
+from . import codec, files, final, interrupts, libraries, program, template
 from .channel import BROKER_FD, channel
 
 TYPE_CHECKING = False
@@ -35,9 +35,10 @@ def live(settings: "Settings") -> None:
         posix.write(BROKER_FD, reason.encode("utf-8", "backslashreplace")[:800])
         posix._exit(1)
     interrupts.listen()
+    final.listen()
     native.serve(_READY + description)  # This returns only in an executor.
     try:
-        _serve_run()
+        _serve_run(settings)
     finally:
         posix._exit(1)
 
@@ -58,8 +59,12 @@ def _prepare(settings: "Settings") -> bytes:
     template.add_packages(settings["packages"])
     if settings["common"]:
         template.preload_common()
+    deferred = {}
     if settings["preload"]:
-        template.preload(settings["preload"])
+        from . import preloads
+
+        preloads.load(settings["preload"])
+        deferred = preloads.deferred
     rules = template.make_rules(settings)
     rules.enforce()
     if settings["common"]:
@@ -72,6 +77,7 @@ def _prepare(settings: "Settings") -> bytes:
         "read_only": template.first_that_fit(settings["read-only"], _MAX_PATH_LIST_BYTES),
         "blocked_imports": sorted(rules.blocked_imports),
         "blocked_builtins": rules.blocked_builtins,
+        "not_preloaded": deferred,
     }
     gc.freeze()  # A collection would write to, and so copy, every page of the template.
     return codec.encode(description)
@@ -82,10 +88,15 @@ def _warm() -> None:
     channel.rehearse(_WARM_UP, lambda request: program.answer(request, rehearsal=True))
 
 
-def _serve_run() -> None:
+def _serve_run(settings: "Settings") -> None:
+    if settings["preload"]:
+        from . import preloads
+
+        preloads.load_deferred()
     if not select((BROKER_FD,), (), (), 0)[0]:
         _warm()
     request = channel.open()
+    libraries.begin_run(request["memory_mb"])
     sys.path.append(files.HOME)
     if request["method"] == "step":
         from . import session

@@ -1,6 +1,6 @@
 """The global variables that a request gives its program: inputs, and a function for each tool."""
 
-from . import tools
+from . import signatures, tools
 from .errors import InvalidRequest
 
 TYPE_CHECKING = False
@@ -12,7 +12,14 @@ PROVIDED = {
     "call_tool_async": tools.call_tool_async,
     "ToolError": tools.ToolError,
 }
+# Python itself gives these a meaning among a module's globals.
+_SPECIAL_WORDS = """
+    annotate annotations builtins class debug dict dir doc file getattr loader name package path
+    spec warningregistry
+"""
+_SPECIAL = frozenset(f"__{word}__" for word in _SPECIAL_WORDS.split())
 
+tool_names = {"call_tool"}  # Of every function that has stood for a tool.
 # The steps of a session mostly list the same tools, so we keep the last list and its functions.
 _declared: "list[Any]" = []
 _functions: "dict[str, Any]" = {}
@@ -25,13 +32,14 @@ def make_globals(
     """Return the inputs and the tools' functions, each by the name of its variable."""
     global _declared, _functions
     if declared != _declared:
-        _declared, _functions = declared, _make_functions(_async_by_name(declared))
+        _declared, _functions = declared, _make_functions(_by_name(declared))
+        tool_names.update(_functions)
     if not isinstance(inputs, dict):
         raise InvalidRequest("inputs must be an object")
     values: dict[str, Any] = {}
     for name, value in inputs.items():
         variable = _identifier(name)
-        if variable != _normalise(name) or _is_special(variable):
+        if variable != _normalise(name) or variable in _SPECIAL:
             raise InvalidRequest(f"input {name!r} can't be the name of a Python variable")
         if variable in values or variable in PROVIDED:
             raise InvalidRequest(f"input {name!r} has a name that is already taken")
@@ -52,30 +60,33 @@ def bind(
     variables.update(values)
 
 
-def _async_by_name(declared: "list[Any]") -> dict[str, bool]:
-    is_async: dict[str, bool] = {}
+def _by_name(declared: "list[Any]") -> "dict[str, tuple[bool, Any]]":
+    """Return for each tool whether it is async, and its parameters."""
+    found: dict[str, tuple[bool, Any]] = {}
     for entry in declared:
         fields = entry if isinstance(entry, dict) else {"name": entry}
-        tool, wanted = fields["name"], bool(fields.get("async"))
-        if is_async.setdefault(tool, wanted) != wanted:
-            raise InvalidRequest(f"tool {tool!r} is listed both as async and as not")
-    return is_async
+        tool, traits = fields["name"], (bool(fields.get("async")), fields.get("parameters"))
+        if found.setdefault(tool, traits) != traits:
+            raise InvalidRequest(f"tool {tool!r} is listed twice, in different ways")
+        if traits[1] is not None and not signatures.is_valid(traits[1]):
+            raise InvalidRequest(f"tool {tool!r} has parameters of the wrong shape")
+    return found
 
 
-def _make_functions(is_async: dict[str, bool]) -> "dict[str, Any]":
+def _make_functions(traits: "dict[str, tuple[bool, Any]]") -> "dict[str, Any]":
     """A tool gets a function only under a name that can mean nothing else."""
     claims: dict[str, list[str]] = {}
-    for tool in is_async:
+    for tool in traits:
         claims.setdefault(_identifier(tool), []).append(tool)
     functions: dict[str, Any] = {}
     for name, claimants in claims.items():
-        if name in PROVIDED or _is_special(name):
+        if name in PROVIDED or name in _SPECIAL:
             if name in claimants:
                 raise InvalidRequest(f"tool {name!r} has a name that is already taken")
         elif name in claimants or len(claimants) == 1:
             tool = name if name in claimants else claimants[0]
-            functions[name] = tools.make_function(tool, name, is_async[tool])
-            functions[name].declaration = tool, is_async[tool]
+            functions[name] = tools.make_function(tool, name, *traits[tool])
+            functions[name].declaration = tool, traits[tool]
         else:
             functions[name] = _make_ambiguous(name, claimants)
             functions[name].declaration = claimants
@@ -109,7 +120,3 @@ def _normalise(name: str) -> str:
     import unicodedata
 
     return unicodedata.normalize("NFKC", name)
-
-
-def _is_special(name: str) -> bool:
-    return len(name) > 4 and name.startswith("__") and name.endswith("__")

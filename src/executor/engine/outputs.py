@@ -5,7 +5,7 @@ import gc
 import posix
 import select
 
-from . import codec, files, transfers
+from . import codec, files, limits, streams, transfers
 from .errors import ResultTooLarge
 from .files import OUT
 
@@ -29,10 +29,11 @@ def flush_open_files() -> None:
         return
     for each in gc.get_objects():
         if issubclass(type(each), _io._IOBase):
-            try:  # noqa: SIM105 (contextlib is slow to import)
+            try:
                 each.flush()
-            except Exception:
-                pass  # Closed already, or the disk is full.
+            except Exception as error:  # It may just be closed already.
+                if advice := limits.explain(error):
+                    streams.warn(f"{getattr(each, 'name', 'A file')} is incomplete. {advice}")
 
 
 def _has_open_output() -> bool:

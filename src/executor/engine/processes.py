@@ -2,8 +2,6 @@
 
 import _posixsubprocess
 import errno
-import posix
-import sys
 
 from . import hooks
 
@@ -27,6 +25,13 @@ def refuse_all() -> None:
     _posixsubprocess.fork_exec = _make_refusal()
     hooks.after_import("pty", lambda pty: hooks.replace(pty, "fork", _make_refusal()))
     for name in _STARTERS.split():
-        hooks.replace(posix, name, _make_refusal())
-        if "os" in sys.modules:
-            setattr(sys.modules["os"], name, getattr(posix, name))
+        hooks.replace_in_os(name, _make_refusal())
+    hooks.after_import("multiprocessing", _adapt_multiprocessing)
+
+
+def _adapt_multiprocessing(_package: object) -> None:
+    import _multiprocessing  # type: ignore[import-not-found]
+
+    from . import semaphores
+
+    _multiprocessing.SemLock = semaphores.SemLock

@@ -10,25 +10,29 @@ from . import (
     codec,
     failure,
     files,
+    final,
     language,
+    libraries,
     names,
+    notebook,
     outputs,
     source,
     stdin,
     streams,
     transfers,
+    values,
 )
 from .channel import channel
-from .errors import ResultTooLarge
+from .errors import InvalidRequest, ResultTooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any
 
 _CO_COROUTINE = 0x80
 _RECURSION_LIMIT = sys.getrecursionlimit()
 _RESPONSE = b'{"jsonrpc":"2.0","id":1,"result":{"status":"%b"%b}}'
-_THREAD_ADVICE = "The sandbox limits threads (--max-threads); use fewer, or use asyncio."
 
 _is_rehearsal = False
 
@@ -43,7 +47,7 @@ def answer(request: "Any", rehearsal: bool = False) -> bytes:
     except BaseException as error:
         members = report(error)
     if not rehearsal:
-        _await_exit()
+        _await_exit(step)
     _finalise()
     _is_rehearsal = False
     return respond(step, members)
@@ -62,31 +66,73 @@ def run(
     """Return the members of the result, each already JSON, or raise what the program raises."""
     _set_up(step, params, variables)
     variables["__file__"] = filename
-    text = source.decode(params["code"])
-    failure.register_source(filename, text)
-    code = source.compile_program(filename, text)
-    if code.co_flags & _CO_COROUTINE:
-        from . import eventloop
-
-        eventloop.run_top_level(eval(code, variables), keeps_loop=filename != source.FILENAME)
-    else:
-        exec(code, variables)
+    code = _compile(filename, source.decode(params["code"]))
+    try:
+        try:
+            final.begin(step)
+            _execute(code, variables, is_step=filename != source.FILENAME)
+        finally:
+            final.is_running = False
+    except BaseException:
+        if not step.finals:
+            raise
     value = variables.pop(source.VALUE, None)
-    if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
-        print(f"RuntimeWarning: coroutine {value.__name__!r} was never awaited", file=sys.stderr)
-        value = value.close()
-    return {} if value is None else {"value": _encode_value(value)}
+    return values.encode_value(step, _present(step.finals[0] if step.finals else value))
 
 
 def _set_up(step: calls.Step, params: "dict[str, Any]", variables: "dict[str, Any]") -> None:
-    inputs = transfers.resolve(step, params.get("inputs") or {})
+    seed = params.get("seed")
+    if seed is not None and not (type(seed) is int and 0 <= seed < 1 << 64):
+        raise InvalidRequest("seed must be a whole number from 0 to 2**64 - 1")
+    try:
+        inputs = values.untag(step, transfers.resolve(step, params.get("inputs") or {}))
+    except ValueError as error:
+        raise InvalidRequest(f"inputs: {error}") from None
     given = names.make_globals(inputs, params.get("tools") or [])
     files.unpack(step, params.get("files") or {})
     stdin.provide(step, params.get("stdin"))
     if not _is_rehearsal:
         files.make_out_folder()
+    if seed is not None:
+        libraries.seed(seed)
     names.bind(variables, *given)
+    notebook.begin_step()
     transfers.announce(step)
+
+
+def _compile(filename: str, text: str) -> "CodeType":
+    failure.register_source(filename, text)
+    try:
+        return source.compile_program(filename, text, names.tool_names)
+    except SyntaxError:
+        from . import pasted
+
+        found = pasted.find_program(text)
+        if found == text:
+            raise
+    failure.register_source(filename, found)
+    return source.compile_program(filename, found, names.tool_names)
+
+
+def _execute(code: "CodeType", variables: "dict[str, Any]", is_step: bool) -> None:
+    if code.co_flags & _CO_COROUTINE:
+        from . import eventloop
+
+        eventloop.run_top_level(eval(code, variables), keeps_loop=is_step)
+    else:
+        exec(code, variables)
+
+
+def _present(value: "Any") -> "Any":
+    """Do for the last expression what a notebook does, and return it."""
+    if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
+        streams.warn(f"RuntimeWarning: coroutine {value.__name__!r} was never awaited")
+        return value.close()
+    try:
+        notebook.show(value)
+    except Exception as error:
+        streams.warn(f"The value could not be drawn: {type(error).__name__}: {error}")
+    return value
 
 
 def report(error: BaseException) -> dict[str, bytes]:
@@ -115,6 +161,8 @@ def respond(step: calls.Step, members: dict[str, bytes]) -> bytes:
             members["files"] = codec.encode(returned)
         if "value" in members:
             members["value"] = transfers.fit(step, members["value"], share)
+        if "data" in members:
+            _fit_data(step, members, limit)
         response = _join(members)
         if len(response) > limit:
             sizes = (f"{name} ({len(data)} bytes)" for name, data in members.items())
@@ -124,6 +172,16 @@ def respond(step: calls.Step, members: dict[str, bytes]) -> bytes:
             outputs.settle(were_delivered=False)  # By themselves they may fit the next step's.
         return _give_up(members, error)
     return response
+
+
+def _fit_data(step: calls.Step, members: dict[str, bytes], limit: int) -> None:
+    """It is an extra, so it is left out where it might make the result too large."""
+    try:
+        data = transfers.fit(step, members.pop("data"), limit // 16)
+    except transfers.TransferError:
+        return
+    if step.transfers is not None or len(data) + sum(map(len, members.values())) <= limit // 2:
+        members["data"] = data
 
 
 def _give_up(members: dict[str, bytes], error: BaseException) -> bytes:
@@ -136,26 +194,13 @@ def _join(members: dict[str, bytes]) -> bytes:
     return _RESPONSE % (b"error" if "error" in members else b"completed", rest)
 
 
-def _encode_value(value: object) -> bytes:
-    """A value that JSON can't carry is returned as its repr, the way a prompt would show it."""
-    try:
-        return codec.encode(value)
-    except Exception:
-        try:
-            return codec.encode_text(repr(value))
-        except Exception:
-            return codec.encode_text(object.__repr__(value))
-
-
 def _describe(error: BaseException) -> bytes:
-    is_thread_limit = type(error) is RuntimeError and error.args == ("can't start new thread",)
-    advice = _THREAD_ADVICE if is_thread_limit else language.enforced.explain(error)
-    return codec.encode(failure.describe(error, advice, channel.max_frame_bytes))
+    return codec.encode(failure.describe(error, channel.max_frame_bytes))
 
 
-def _await_exit() -> None:
+def _await_exit(step: calls.Step) -> None:
     """Join threads and run exit handlers. Either can be done only once."""
-    if _thread._count() and "threading" in sys.modules:
+    if _thread._count() and "threading" in sys.modules and not step.finals:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
 

@@ -2,8 +2,11 @@
 
 import _ast
 
+from . import awaiting
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
     from types import CodeType
     from typing import Any
 
@@ -50,10 +53,14 @@ def _decode_escaped(code: str) -> str:
         ) from None
 
 
-def compile_program(filename: str, text: str) -> "CodeType":
+def compile_program(filename: str, text: str, tool_names: "Container[str]") -> "CodeType":
     global _flags
     try:
         tree: Any = compile(text, filename, "exec", _flags | _ast.PyCF_ONLY_AST, True)
+        if "await" in text or "asyncio" in text:
+            awaiting.rewrite(tree, tool_names)
+        if len(tree.body) > 1 and _is_fence_label(tree.body[0]):
+            del tree.body[0]
         if tree.body and type(last := tree.body[-1]) is _ast.Expr:
             place: Any = {"lineno": last.lineno, "col_offset": last.col_offset}
             place.update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
@@ -69,6 +76,11 @@ def compile_program(filename: str, text: str) -> "CodeType":
         raise
     _flags |= code.co_flags & _CO_FUTURE_ANNOTATIONS  # It lasts into later steps.
     return code
+
+
+def _is_fence_label(statement: "Any") -> bool:
+    """This is what remains of a Markdown fence once its backticks have been stripped."""
+    return type(statement) is _ast.Expr and getattr(statement.value, "id", "") in ("py", "python")
 
 
 def lines(text: str) -> list[str]:

@@ -119,6 +119,11 @@ def capture() -> None:
     hooks.after_import("os", _adapt_os)
 
 
+def warn(line: str) -> None:
+    """Write to the real stderr, whatever the program has done to `sys.stderr`."""
+    _sinks[2].write(line.encode("utf-8", "backslashreplace") + b"\n")
+
+
 def flush() -> None:
     """Flush any buffer that the program put in front of the streams."""
     for stream in (sys.stdout, sys.stderr, _stdout, _stderr):

@@ -1,12 +1,25 @@
 """What is done once, in the template: the environment, the packages and the preloads."""
 
-import _thread
 import builtins
 import gc
 import posix
 import sys
 
-from . import Settings, codec, failure, files, hooks, language, processes, source, streams, wakeup
+from . import (
+    Settings,
+    awaiting,
+    codec,
+    failure,
+    files,
+    hooks,
+    language,
+    libraries,
+    notebook,
+    processes,
+    source,
+    streams,
+    wakeup,
+)
 
 _PREFIXES = dict.fromkeys(("/usr", sys.base_prefix))
 _ENVIRONMENT = {
@@ -14,18 +27,14 @@ _ENVIRONMENT = {
     "MPLBACKEND": "agg",
     # conda's interpreter would look only in its own folder.
     "PYTHONTZPATH": ":".join(f"{top}/share/zoneinfo" for top in _PREFIXES),
-    # A template with threads can't be cloned, and a run's threads are for its program.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "NUMEXPR_NUM_THREADS": "1",
+    **libraries.ENVIRONMENT,
 }
 
 _COMMON_MODULES = """
     asyncio base64 bisect collections concurrent.futures.thread contextlib copy csv dataclasses
     datetime decimal enum fractions functools hashlib heapq io itertools json keyword logging math
     operator pathlib pprint random re statistics string textwrap threading time traceback typing
-    unicodedata _strptime _glovebox.eventloop _glovebox.session
+    unicodedata _strptime _glovebox.eventloop _glovebox.session _glovebox.tagged
 """
 # `describe` must fit in one small message, whatever the folders hold.
 _MAX_PACKAGE_LIST_BYTES = 16384
@@ -41,16 +50,19 @@ def adapt_interpreter(venvs: list[str]) -> None:
         posix.unsetenv(name)
         posix.environ.pop(name.encode(), None)
     for name, value in _ENVIRONMENT.items():
-        posix.putenv(name, value)
-        posix.environ[name.encode()] = value.encode()  # `os.environ` is a view of this.
+        libraries.set_variable(name, value)
     sys.argv, sys.orig_argv = [source.FILENAME], [sys.executable, source.FILENAME]
     vars(builtins).update(exit=sys.exit, quit=sys.exit, help=_help)  # `site` would add these.
+    vars(builtins).update(awaiting.BUILTINS, display=notebook.display)
     streams.capture()
     processes.refuse_all()
     files.adapt_mkdir()
     sys.meta_path.insert(0, hooks.Finder)
     hooks.after_import("asyncio.selector_events", wakeup.adapt_asyncio)
+    hooks.after_import("asyncio", awaiting.adapt_asyncio)
     failure.replace_hooks()
+    libraries.adapt_all()
+    notebook.adapt_all()
 
 
 def _help(*subject: object) -> None:
@@ -67,9 +79,14 @@ def add_packages(folders: list[str]) -> None:
 
 
 def make_rules(settings: Settings) -> language.Rules:
+    packages = _list_packages(settings["packages"], settings["editable"])
+    if settings["allow"]:
+        from . import spelling
+
+        spelling.check_allowed(settings["allow"], packages, settings["packages"])
     return language.Rules(
         allowed=settings["allow"],
-        packages=_list_packages(settings["packages"], settings["editable"]),
+        packages=packages,
         unrestricted=bool(settings["unrestricted"]),
     )
 
@@ -95,26 +112,3 @@ def preload_common() -> None:
     for name in _COMMON_MODULES.split():
         __import__(name)
     gc.collect()
-
-
-def preload(modules: list[str]) -> None:
-    from . import seeds
-
-    seeds.start_recording()
-    for name in modules:
-        try:
-            __import__(name)
-        except BaseException as error:
-            raise RuntimeError(f"--preload {name}: {type(error).__name__}: {error}") from None
-    seeds.finish_recording()
-    if _thread._count():
-        _await_threads()
-
-
-def _await_threads() -> None:
-    """Give a thread that was told to stop, like matplotlib's font timer, the time to do so."""
-    import threading
-
-    for thread in threading.enumerate():
-        if thread is not threading.current_thread():
-            thread.join(1)

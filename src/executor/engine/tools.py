@@ -1,6 +1,6 @@
 """The functions through which a program calls tools."""
 
-from . import calls, codec, transfers
+from . import awaiting, calls, codec, final, signatures, transfers, values
 from .channel import channel
 
 TYPE_CHECKING = False
@@ -38,7 +38,9 @@ def call_tool(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
     if channel.is_interrupted():
         raise RuntimeError(f"can't call tool {name!r} from a signal handler or finaliser just now")
     step = calls.current_step()
-    return _result(step, tool, calls.call(step, b"call_tool", _encode(step, name, args)))
+    answer = calls.call(step, b"call_tool", _encode(step, name, args))
+    awaiting.has_plain_result = True
+    return _result(step, tool, answer)
 
 
 async def call_tool_async(tool: "Any", args: "Any" = None, **keywords: "Any") -> "Any":
@@ -50,25 +52,23 @@ async def call_tool_async(tool: "Any", args: "Any" = None, **keywords: "Any") ->
     return _result(step, tool, await eventloop.call(step, params))
 
 
-def make_function(tool: str, name: str, is_async: bool) -> "Callable[..., Any]":
+vars(call_tool)["async_twin"] = call_tool_async
+
+
+def make_function(tool: str, name: str, is_async: bool, parameters: "Any") -> "Callable[..., Any]":
     """Make the function, called `name`, that stands for a tool."""
 
     def blocking(*positional: "Any", **keywords: "Any") -> "Any":
-        return call_tool(tool, _arguments(name, positional, keywords))
+        return call_tool(tool, signatures.bind(name, parameters, positional, keywords))
 
     async def awaitable(*positional: "Any", **keywords: "Any") -> "Any":
-        return await call_tool_async(tool, _arguments(name, positional, keywords))
+        return await call_tool_async(tool, signatures.bind(name, parameters, positional, keywords))
 
-    function = awaitable if is_async else blocking
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = "__main__"
-    return function
-
-
-def _arguments(name: str, positional: "tuple[Any, ...]", keywords: "dict[str, Any]") -> object:
-    if len(positional) > 1 or (positional and not isinstance(positional[0], dict)):
-        raise TypeError(f"{name}() takes keyword arguments or one dict, as in {name}(key=value)")
-    return {**positional[0], **keywords} if positional else keywords
+    for function in (blocking, awaitable):
+        function.__name__ = function.__qualname__ = name
+        function.__module__ = "__main__"
+    vars(blocking)["async_twin"] = awaitable
+    return awaitable if is_async else blocking
 
 
 def _request(tool: "Any", args: "Any", keywords: "dict[str, Any]") -> tuple[str, object]:
@@ -88,8 +88,9 @@ def _request(tool: "Any", args: "Any", keywords: "dict[str, Any]") -> tuple[str,
 
 
 def _encode(step: calls.Step, tool: str, args: object) -> bytes:
+    final.check(step)
     try:
-        name, data = codec.encode_text(tool), codec.encode(args)
+        name, data = codec.encode_text(tool), values.encode_arguments(step, args)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"the arguments of tool {tool!r} can't be sent as JSON: {error}") from None
@@ -105,7 +106,7 @@ def _encode(step: calls.Step, tool: str, args: object) -> bytes:
 
 def _result(step: calls.Step, tool: "Any", answer: "dict[str, Any]") -> "Any":
     if "result" in answer:
-        return transfers.resolve(step, answer["result"])
+        return values.decode_result(step, answer["result"])
     error = answer.get("error")
     if isinstance(tool, dict):
         return {"error": error}

@@ -1,0 +1,40 @@
+"""Modules that can't be preloaded."""
+
+import pytest
+from harness import cli
+
+THREAD = "worker = threading.Thread(target=threading.Event().wait, daemon=True)\nworker.start()\n"
+MODULES = {
+    "a thread": THREAD,
+    "a timer": "worker = threading.Timer(600, int)\nworker.daemon = True\nworker.start()",
+    "a refusal that it ignores": f"try:\n    exec({THREAD!r})\nexcept BaseException:\n    pass",
+    "shared memory": (
+        "import mmap\nfile = open('f', 'w+b')\nfile.truncate(1)\n"
+        "shared = mmap.mmap(file.fileno(), 1)\nworker = threading.main_thread()"
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", MODULES)
+def test_it_is_named_and_each_run_imports_it(start_box, public_folder, kind):
+    (public_folder / "busy").mkdir()
+    (public_folder / "busy/__init__.py").write_text("from . import calm, inner")
+    (public_folder / "busy/calm.py").touch()
+    (public_folder / "busy/inner.py").write_text(f"import threading\n{MODULES[kind]}")
+    (public_folder / "token_.py").write_text("import os\nTOKEN = os.urandom(8).hex()")
+    box = start_box("--packages", public_folder, "--preload", "busy", "--preload", "token_")
+    code = """
+        import sys, token_
+        busy = sys.modules["busy"]
+        assert busy.calm and busy.inner.worker.is_alive()
+        token_.TOKEN
+    """
+    assert box.value(code) == box.value(code)
+    assert list(box.describe()["not_preloaded"]) == ["busy"]
+
+
+def test_a_native_thread_is_an_error_that_names_the_module(public_folder):
+    start = "c.pthread_create(ctypes.byref(ctypes.c_ulong()), None, c.pause, None)"
+    (public_folder / "native.py").write_text(f"import ctypes\nc = ctypes.CDLL(None)\n{start}")
+    done = cli("run", "--packages", public_folder, "--preload", "native", "-", input="1")
+    assert (done.returncode, "--preload native" in done.stderr) == (4, True)
