@@ -27,7 +27,9 @@ from .options import Limits
 from .result import Dropped, ProgramError, Result, Usage
 from .sandbox import AsyncSandbox
 from .session import AsyncSession
+from .tagged import Table
 from .tools import Tool
+from .values import Final
 
 __all__ = [
     "AsyncSandbox",
@@ -37,6 +39,7 @@ __all__ = [
     "Cancelled",
     "Dropped",
     "ExecutorCrashed",
+    "Final",
     "ForbiddenSystemCall",
     "InvalidRequest",
     "Limits",
@@ -51,6 +54,7 @@ __all__ = [
     "SandboxUnavailable",
     "Session",
     "SessionOver",
+    "Table",
     "TimeLimitExceeded",
     "TooManyToolCalls",
     "Tool",

@@ -96,6 +96,7 @@ class Sandbox:
         inputs: Mapping[str, Any] | None = None,
         files: Files | None = None,
         stdin: Content | None = None,
+        seed: int | None = None,
         limits: Limits | None = None,
         on_output: OnOutput | None = None,
         tools: Tools | None = None,
@@ -107,6 +108,7 @@ class Sandbox:
         inputs: the program's global variables.
         files: put in its working folder: bytes, text or a Path by name, or a list of paths.
         stdin: its standard input: bytes, text or a Path.
+        seed: makes `random` and numpy give the same numbers again.
         limits: lowers the sandbox's limits for this run.
         on_output: called with "stdout" or "stderr" and the text, as it is printed.
         tools, approve, queue_ms: each replaces the sandbox's for this run.
@@ -117,6 +119,7 @@ class Sandbox:
                 inputs=inputs,
                 files=files,
                 stdin=stdin,
+                seed=seed,
                 limits=limits,
                 on_output=self._thread.off_the_loop(on_output),
                 tools=tools,
@@ -185,6 +188,7 @@ class Session:
         inputs: Mapping[str, Any] | None = None,
         files: Files | None = None,
         stdin: Content | None = None,
+        seed: int | None = None,
         limits: Limits | None = None,
         on_output: OnOutput | None = None,
         tools: Tools | None = None,
@@ -201,6 +205,7 @@ class Session:
                 inputs=inputs,
                 files=files,
                 stdin=stdin,
+                seed=seed,
                 limits=limits,
                 on_output=self._thread.off_the_loop(on_output),
                 tools=tools,

@@ -57,6 +57,7 @@ class Client:
         files: Files | None,
         stdin: Content | None,
         on_output: OnOutput | None,
+        seed: int | None = None,
     ) -> Request:
         return Request(
             code,
@@ -68,6 +69,7 @@ class Client:
             self.toolbox,
             self.queue_ms,
             self.max_json_mb,
+            None if seed is None else checked_count("seed", seed, least=0),
         )
 
     async def describe(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from . import connection as connections
 from . import request as requests
-from . import wire
+from . import tagged, wire
 from .connection import Connection
 from .errors import BrokerError, ProtocolViolation, ToolError
 from .jobs import Job
@@ -134,7 +134,8 @@ class Exchange:
         self, call_id: int, tool: str, arguments: dict[str, Any], cost: int
     ) -> None:
         try:
-            answer = self._fit(call_id, await self._request.toolbox.answer(tool, arguments))
+            payload = await self._request.toolbox.answer(tool, arguments, typed=self._has_transfers)
+            answer = self._fit(call_id, payload)
         except ToolError as error:
             answer = self._encode_error(call_id, str(error))
         self._json.release(cost)
@@ -171,16 +172,20 @@ class Exchange:
                 raise self._violation
             if "result" not in response:
                 raise wire.decode_error(response["error"])
-            return self._complete(wire.decode_result(response["result"]))
+            return self._complete(wire.decode_result(response["result"]), response["result"])
         except Violation as violation:
             error = ProtocolViolation(f"the executor broke the protocol: {violation}")
             data = response.get("result") or response["error"].get("data") or {}
             raise wire.with_output(error, data) from None
 
-    def _complete(self, result: Result) -> Result:
+    def _complete(self, result: Result, members: wire.Message) -> Result:
         """Adds what came in pieces."""
         files = dict(self._files)
         if (files and result.files) or (self._files.was_refused and result.ok):
             raise Violation("its result does not match the files that it sent")
         value, _ = self._claim(result.value)
-        return dataclasses.replace(result, value=value, files=files or result.files)
+        try:
+            data = tagged.decode(self._claim(members["data"])[0]) if "data" in members else value
+        except ValueError as error:
+            raise Violation(str(error)) from None
+        return dataclasses.replace(result, value=value, data=data, files=files or result.files)

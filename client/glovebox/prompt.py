@@ -24,13 +24,15 @@ Tools are global functions: do not import them. Pass arguments by keyword. Argum
 are JSON values, so objects are dicts. A failed call raises `ToolError`. Await the tools marked \
 `async`. To overlap calls to any tool, use \
 `await asyncio.gather(*(call_tool_async("name", {"argument": x}) for x in xs))`."""
+TYPED = "Arguments may also be dates, decimals, sets, bytes and tables, and results may hold bytes."
 AFRESH = "Every run starts afresh: no variable or file survives."
 LASTING = "Variables, imports and files last from one program to the next, also after an exception."
 
 
 def render(description: dict[str, Any], tools: Collection[Tool], *, session: bool = False) -> str:
     text = rules(description, session=session)
-    return f"{text}\n\n{CALLING}\n\n{signatures(tools)}" if tools else text
+    calling = f"{CALLING} {TYPED}" if description.get("transfers") else CALLING
+    return f"{text}\n\n{calling}\n\n{signatures(tools)}" if tools else text
 
 
 def rules(description: dict[str, Any], *, session: bool = False) -> str:
@@ -48,9 +50,13 @@ def rules(description: dict[str, Any], *, session: bool = False) -> str:
         f"- Limits: {limits['timeout_ms'] / 1000:g} s apart from waiting for tools, "
         f"{limits['memory_mb']} MB of memory, {limits['max_tool_calls']} tool calls.",
     ]
+    if description.get("transfers") and "matplotlib" in description.get("packages", ()):
+        lines.append("- `plt.show()` returns the figure as a PNG.")
     for what in ("imports", "builtins"):
         if names := [n for n in description.get(f"blocked_{what}", ()) if not n.startswith("_")]:
             lines.append(f"- Blocked {what}: {', '.join(names)}.")
+    if description.get("transfers") and "input" in description.get("blocked_builtins", ()):
+        lines.append("- `input()` works only in a run that is given a standard input.")
     return "\n".join(lines)
 
 
@@ -109,6 +115,8 @@ class _Types:
             return self._array(schema, depth + 1)
         if schema.get("type") == "object":
             return self._object(schema, depth + 1)
+        if schema.get("format") == "binary":
+            return "bytes"
         scalar = _SCALARS.get(str(schema.get("type")), "Any")
         return (
             f"Annotated[str, {schema['format']!r}]"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import sources, wire
+from . import sources, values, wire
 from .errors import InvalidRequest, ProgramTooLarge
 from .options import OnOutput
 from .sources import Source
@@ -25,6 +25,7 @@ class Request:
     toolbox: Toolbox
     queue_ms: int
     max_json_mb: int
+    seed: int | None = None
 
     @property
     def has_paths(self) -> bool:
@@ -43,26 +44,33 @@ def encode(
     limits: dict[str, int],
     outgoing: Outgoing,
 ) -> tuple[bytes, bool]:
-    """Returns the message, and whether it offers transfers. What doesn't fit goes to `outgoing`."""
+    """Returns the message, and whether it offers transfers, which go together with tagged values.
+
+    What doesn't fit goes to `outgoing`.
+    """
     max_bytes = limits["max_message_bytes"]
     has_transfers = description.get("transfers")
     params = _plain_params(request, envelope["method"], description)
     files, stdin = sources.survey(request.files, request.stdin, limits["scratch_mb"])
     try:
-        inputs = wire.encode_payload(request.inputs, depth=2)
+        if has_transfers:
+            tagged_inputs, inputs = values.encode_inputs(request.inputs)
+        else:
+            tagged_inputs, inputs = request.inputs, wire.encode_payload(request.inputs, depth=2)
     except ValueError as error:
         raise InvalidRequest(f"the inputs cannot be sent as JSON: {error}") from None
     inline_size = len(inputs) + sum(source.size for source in files.values()) * 4 // 3
-    inline = _inline(request, files) if inline_size <= max_bytes and not stdin else None
+    inline = _inline(tagged_inputs, files) if inline_size <= max_bytes and not stdin else None
 
     def forms() -> Iterator[wire.Message]:
         """Best first. Without the offer, a program may fill the message to its last byte."""
-        if has_transfers and inline is not None and not could_pass_for_handle(inputs):
-            yield inline | {"transfers": {}}
         if has_transfers:
-            yield _in_pieces(inputs, files, stdin, outgoing)
-        if inline is not None:
-            yield inline
+            typed = {"typed": True, "tools": request.toolbox.declarations(typed=True)}
+            if inline is not None and not could_pass_for_handle(inputs):
+                yield typed | inline | {"transfers": {}}
+            yield typed | _in_pieces(inputs, files, stdin, outgoing)
+        if inline is not None and not (has_transfers and b'"$type":' in inputs):
+            yield inline | {"tools": request.toolbox.declarations(typed=False)}
 
     size = inline_size
     for form in forms():
@@ -78,7 +86,7 @@ def encode(
 
 
 def _plain_params(request: Request, method: str, description: Mapping[str, Any]) -> wire.Message:
-    params: wire.Message = {"code": request.code, "tools": request.toolbox.declarations}
+    params: wire.Message = {"code": request.code}
     if request.limits:
         params["limits"] = request.limits
     if request.on_output:
@@ -88,12 +96,15 @@ def _plain_params(request: Request, method: str, description: Mapping[str, Any])
         params["queue_ms"] = request.queue_ms
     if request.stdin is not None:
         require(description, "transfers", "stdin")
+    if request.seed is not None:
+        require(description, "transfers", "seed")
+        params["seed"] = request.seed
     return params
 
 
-def _inline(request: Request, files: dict[str, Source]) -> wire.Message:
+def _inline(inputs: object, files: dict[str, Source]) -> wire.Message:
     encoded = {name: base64.b64encode(source.read()).decode() for name, source in files.items()}
-    return {key: part for key, part in (("inputs", request.inputs), ("files", encoded)) if part}
+    return {key: part for key, part in (("inputs", inputs), ("files", encoded)) if part}
 
 
 def _in_pieces(

@@ -55,6 +55,8 @@ class Result:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     dropped: Dropped = Dropped()
     usage: Usage = Usage()
+    # The last expression again, with real dates, decimals, bytes, sets and tables.
+    data: Any = field(default=None, repr=False, compare=False)
 
     @property
     def ok(self) -> bool:

@@ -110,6 +110,7 @@ class AsyncSandbox:
         inputs: Mapping[str, Any] | None = None,
         files: Files | None = None,
         stdin: Content | None = None,
+        seed: int | None = None,
         limits: Limits | None = None,
         on_output: OnOutput | None = None,
         tools: Tools | None = None,
@@ -121,12 +122,13 @@ class AsyncSandbox:
         inputs: the program's global variables.
         files: put in its working folder: bytes, text or a Path by name, or a list of paths.
         stdin: its standard input: bytes, text or a Path.
+        seed: makes `random` and numpy give the same numbers again.
         limits: lowers the sandbox's limits for this run.
         on_output: called with "stdout" or "stderr" and the text, as it is printed.
         tools, approve, queue_ms: each replaces the sandbox's for this run.
         """
         client = self._client.narrowed(tools, approve, limits, queue_ms)
-        request = client.request(code, inputs, files, stdin, on_output)
+        request = client.request(code, inputs, files, stdin, on_output, seed)
         return await client.jobs.perform(functools.partial(self._execute, request))
 
     def session(

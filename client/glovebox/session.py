@@ -48,6 +48,7 @@ class AsyncSession:
         inputs: Mapping[str, Any] | None = None,
         files: Files | None = None,
         stdin: Content | None = None,
+        seed: int | None = None,
         limits: Limits | None = None,
         on_output: OnOutput | None = None,
         tools: Tools | None = None,
@@ -59,7 +60,7 @@ class AsyncSession:
         A SandboxError's `session_over` says whether the state is lost.
         """
         client = self._client.narrowed(tools, approve, limits, queue_ms)
-        request = client.request(code, inputs, files, stdin, on_output)
+        request = client.request(code, inputs, files, stdin, on_output, seed)
         try:
             return await client.jobs.perform(functools.partial(self._step, request), owner=self)
         except SandboxError as error:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import wire
+from . import values, wire
 from .errors import ToolError
 from .options import Approve, Tools
 from .tools import Tool, is_async
@@ -23,12 +23,8 @@ class Toolbox:
         self.workers = workers
         self._approve = approve
 
-    @property
-    def declarations(self) -> list[object]:
-        return [
-            {"name": name, "async": True} if tool.awaitable else name
-            for name, tool in self.tools.items()
-        ]
+    def declarations(self, *, typed: bool) -> list[object]:
+        return [_declaration(tool, typed) for tool in self.tools.values()]
 
     def replaced(self, tools: Tools | None, approve: Approve | None) -> "Toolbox":
         """None keeps what this toolbox has, so other tools still pass through its hook."""
@@ -37,13 +33,13 @@ class Toolbox:
         other._approve = self._approve if approve is None else approve
         return other
 
-    async def answer(self, name: str, arguments: dict[str, Any]) -> bytes:
+    async def answer(self, name: str, arguments: dict[str, Any], *, typed: bool = False) -> bytes:
         """Every call of a run or step passes through here once, whole, whatever its size.
 
         Returns the result's JSON, or raises ToolError with the message for the program.
         """
         try:
-            return _encode_result(await self._call(name, arguments))
+            return _encode_result(await self._call(name, arguments, typed), typed)
         except ToolError:
             raise
         except BaseException as error:  # SystemExit too: a tool that uses argparse raises it
@@ -51,11 +47,11 @@ class Toolbox:
             log.info("the tool %r raised", name, exc_info=True)
             raise ToolError(f"{type(error).__name__}: {error}") from None
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
+    async def _call(self, name: str, arguments: dict[str, Any], typed: bool) -> Any:
         tool = self.tools.get(name)
         if tool is None:
             raise ToolError("there is no such tool")
-        arguments = tool.check(arguments)
+        arguments = tool.check(arguments, tags=typed)
         if self._approve and not await self._approved(self._approve, name, arguments):
             raise ToolError("the call was refused")
         return await self._invoke(tool.bind(arguments), f"the tool {name}", on_loop=tool.is_async)
@@ -73,6 +69,12 @@ class Toolbox:
     async def _invoke(self, call: Callable[[], Any], label: str, *, on_loop: bool) -> Any:
         value = call() if on_loop else await self.workers.call(call, label)
         return await value if inspect.isawaitable(value) else value
+
+
+def _declaration(tool: Tool, typed: bool) -> object:
+    members = {"async": tool.awaitable, "parameters": typed and tool.declared}
+    given = {key: value for key, value in members.items() if value}
+    return {"name": tool.name, **given} if given else tool.name
 
 
 def _by_name(tools: Tools) -> dict[str, Tool]:
@@ -94,8 +96,10 @@ def _raise_if_interrupted(error: BaseException) -> None:
         raise error
 
 
-def _encode_result(value: object) -> bytes:
+def _encode_result(value: object, typed: bool) -> bytes:
+    if isinstance(value, values.Final) and not typed:
+        raise ToolError("the broker has no final values; upgrade it")
     try:
-        return wire.encode_payload(value, depth=1)
+        return values.encode_result(value) if typed else wire.encode_payload(value, depth=1)
     except ValueError as error:
         raise ToolError(f"the result cannot be sent as JSON: {error}") from None

@@ -41,6 +41,19 @@ def encode_payload(value: object, *, depth: int) -> bytes:
             text = _dumps(to_jsonable_python(value, fallback=_plain))
     except (TypeError, RecursionError) as error:
         raise ValueError(str(error)) from error
+    return _finish(text, depth)
+
+
+def encode_if_plain(value: object, *, depth: int) -> bytes | None:
+    """None unless the value is JSON as it stands."""
+    try:
+        text = _dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return _finish(text, depth)
+
+
+def _finish(text: str, depth: int) -> bytes:
     # Only a lone surrogate fails to encode, and its backslash form is its JSON escape.
     data = text.encode(errors="backslashreplace")
     _check_nesting(data, MAX_NESTING - depth)

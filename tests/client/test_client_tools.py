@@ -122,10 +122,9 @@ def test_a_table_keeps_its_index():
     [
         (float("nan"), "cannot be sent as JSON"),
         (object(), "cannot be sent as JSON"),
-        (b"\xff", "cannot be sent as JSON"),
         (functools.reduce(lambda inner, _: [inner], range(300), 0), "nested"),
     ],
-    ids=["nan", "object", "bytes", "deep"],
+    ids=["nan", "object", "deep"],
 )
 def test_an_unsendable_result_is_catchable(where, value, cause):
     with Sandbox(tools={"get": lambda: value}, **where) as sandbox:
