@@ -40,7 +40,8 @@ def test_every_kind_of_traceback_quotes_the_program_and_hides_the_engine(start_b
 
 @pytest.mark.parametrize(("code", "name"), [("prnt(1)", "print"), ("[].apend(1)", "append")])
 def test_a_misspelt_name_gets_pythons_suggestion(box, code, name):
-    assert box.error(code)["traceback"].endswith(f". Did you mean: '{name}'?\n")
+    # Python 3.15 words it differently.
+    assert re.search(rf"\. Did you mean:? '\.?{name}'.*\?\n\Z", box.error(code)["traceback"])
 
 
 def test_a_programs_own_excepthook_runs_and_the_error_is_still_reported(box):
