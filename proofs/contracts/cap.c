@@ -42,6 +42,9 @@ static inline bool cap_is_valid(const struct cap *cap);
     assigns CAP_HEAD, CAP_TAIL, CAP_RING;
     ensures has_grown(\old(*cap), *cap, text.size); */
 void cap_add(struct cap *cap, struct span text);
+#define LOOP_cap_add_1 \
+    loop invariant cursor.at <= cursor.size && has_grown(\at(*cap, Pre), *cap, cursor.at); \
+    loop assigns cursor.at, byte, CAP_HEAD, CAP_TAIL, CAP_RING; loop variant LEFT(&cursor);
 
 /*@ requires IS_CAP(cap) && total(*cap) <= UINT64_MAX;
     assigns CAP_TAIL;
@@ -53,6 +56,9 @@ void cap_add(struct cap *cap, struct span text);
     ensures the_mark_fits: \result.has_mark && cap->tail_size > 0 ==>
       cap->head_cost + CAP_MARK_ROOM + cap->tail_cost <= cap->limit; */
 struct cap_text cap_finish(struct cap *cap);
+#define LOOP_cap_finish_1 \
+    loop invariant has_grown(\at(*cap, Pre), *cap, 0); \
+    loop assigns CAP_TAIL; loop variant cap->tail_size;
 
 /*@ requires \valid_read(cap);
     assigns \nothing;
@@ -103,5 +109,8 @@ static bool tail_has_room(const struct cap *cap, size_t cost);
     assigns CAP_TAIL, CAP_RING;
     ensures has_grown(\old(*cap), *cap, 1); */
 static void add_to_tail(struct cap *cap, uint8_t byte);
+#define LOOP_add_to_tail_1 \
+    loop invariant has_grown(\at(*cap, Pre), *cap, 0); \
+    loop assigns CAP_TAIL; loop variant cap->tail_size;
 
 #include "run/cap.c"

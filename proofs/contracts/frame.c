@@ -50,6 +50,9 @@ static inline bool frame_is_valid(const struct frame_parser *parser);
     ensures \result == FRAME_BROKEN <==> parser->state == FRAME_FAILED;
     ensures failure_is_final: \old(parser->state) == FRAME_FAILED ==> \result == FRAME_BROKEN; */
 enum frame_event frame_parse(struct frame_parser *parser, struct cursor *input, struct span *piece);
+#define LOOP_frame_parse_1 \
+    loop invariant has_read(\at(*parser, LoopEntry), *parser) && MOVED(input, LoopEntry, 0); \
+    loop assigns *parser, input->at; loop variant LEFT(input);
 
 /* The rest only serves the proof of the above. */
 

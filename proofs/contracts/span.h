@@ -1,8 +1,12 @@
 /*
  * Contracts for wire/span.h and wire/ascii.h. A contract on a declaration binds the definition in
- * src/, which Frama-C then proves against it. The loop annotations in src/ use these predicates.
+ * src/, which Frama-C then proves against it. annotate.py explains the LOOP_ macros.
  */
 #pragma once
+
+#define LOOP_cursor_take_until_1 \
+    loop invariant start <= cursor->at <= cursor->size; \
+    loop assigns cursor->at; loop variant cursor->size - cursor->at;
 
 #include "wire/ascii.h"
 #include "wire/span.h"
@@ -21,11 +25,23 @@
   // The span is the last bytes that the cursor has passed.
   predicate ends_at(struct span span, struct cursor cursor) =
     span.size <= cursor.at && span.bytes == cursor.bytes + (cursor.at - span.size);
+
+  predicate is_digit(integer byte) = '0' <= byte <= '9';
+  predicate is_hex(integer byte) = is_digit(byte) || 'a' <= byte <= 'f' || 'A' <= byte <= 'F';
+
+  // RFC 9110, section 5.6.2. The ranges hold # $ % & ' and ^ _ ` too.
+  predicate is_token(integer byte) =
+    is_digit(byte) || 'A' <= byte <= 'Z' || '^' <= byte <= 'z' || '#' <= byte <= 0x27 ||
+    byte == '!' || byte == '*' || byte == '+' || byte == '-' || byte == '.' || byte == '|' ||
+    byte == '~';
 */
 
 /* What takes a pointer is a macro: WP can then treat each struct as a variable of its own. */
 #define IS_CURSOR(cursor) (\valid(cursor) && is_in_bounds(*(cursor)))
 #define LEFT(cursor) ((cursor)->size - (cursor)->at)
+
+#define IS_SAME(cursor, label) \
+    ((cursor)->bytes == \at((cursor)->bytes, label) && (cursor)->size == \at((cursor)->size, label))
 
 /* Since the label, the cursor has gone forward by at least this much, within its buffer. */
 #define MOVED(cursor, label, least) \
@@ -56,7 +72,8 @@ static inline int cursor_next(struct cursor *cursor);
 
 /*@ requires IS_CURSOR(cursor);
     assigns cursor->at;
-    ensures cursor->at == \old(cursor->at) + (\result ? 1 : 0) <= cursor->size; */
+    ensures cursor->at == \old(cursor->at) + (\result ? 1 : 0) <= cursor->size;
+    ensures \result <==> \old(LEFT(cursor) > 0 && cursor->bytes[cursor->at] == wanted); */
 static inline bool cursor_accept(struct cursor *cursor, uint8_t wanted);
 
 /*@ requires IS_CURSOR(cursor) && start <= cursor->at;
@@ -72,7 +89,9 @@ static inline struct span cursor_take(struct cursor *cursor, uint64_t most);
 
 /*@ requires IS_CURSOR(cursor);
     assigns cursor->at;
-    ensures MOVED(cursor, Pre, \result.size) && ends_at(\result, *cursor); */
+    ensures MOVED(cursor, Pre, \result.size) && ends_at(\result, *cursor);
+    ensures cursor->at == \old(cursor->at) + \result.size;
+    ensures LEFT(cursor) == 0 || cursor->bytes[cursor->at] == stop; */
 static inline struct span cursor_take_until(struct cursor *cursor, uint8_t stop);
 
 /*@ assigns \nothing;
@@ -84,8 +103,9 @@ static inline bool ascii_is_digit(int byte);
 static inline int ascii_to_lower(int byte);
 
 /*@ assigns \nothing;
-    ensures -1 <= \result < 16; */
+    ensures -1 <= \result < 16 && (\result >= 0 <==> is_hex(byte)); */
 static inline int ascii_hex_value(int byte);
 
-/*@ assigns \nothing; */
+/*@ assigns \nothing;
+    ensures \result <==> is_token(byte); */
 static inline bool ascii_is_token(int byte);

@@ -22,6 +22,20 @@
     ensures is_shortest_form: \result != UTF8_INVALID ==> cursor->at - \old(cursor->at) ==
       (\result < 0x80 ? 1 : \result < 0x800 ? 2 : \result < 0x10000 ? 3 : 4); */
 int32_t utf8_next(struct cursor *cursor);
+#define LOOP_utf8_next_1 \
+    loop invariant 1 <= seen <= size && cursor->at == after_lead + seen - 1; \
+    loop invariant cursor->at <= cursor->size && is_partial_point(point, size, seen); \
+    loop assigns cursor->at, seen, point; loop variant size - seen;
+
+/*@ requires \valid(bytes + (0 .. UTF8_MAX_SIZE - 1));
+    terminates \true;
+    assigns bytes[0 .. UTF8_MAX_SIZE - 1];
+    ensures 1 <= \result <= UTF8_MAX_SIZE; */
+size_t utf8_encode(uint32_t point, uint8_t bytes[UTF8_MAX_SIZE]);
+#define LOOP_utf8_encode_1 \
+    loop invariant 1 <= size <= UTF8_MAX_SIZE; loop assigns size; loop variant UTF8_MAX_SIZE - size;
+#define LOOP_utf8_encode_2 \
+    loop invariant i < size; loop assigns i, point, bytes[1 .. UTF8_MAX_SIZE - 1]; loop variant i;
 
 /*@ assigns \nothing;
     ensures \result <==> 0x80 <= byte < 0xc0; */

@@ -55,8 +55,6 @@ static bool tail_has_room(const struct cap *cap, size_t cost)
 static void add_to_tail(struct cap *cap, uint8_t byte)
 {
     size_t cost = text_escaped_size(byte);
-    /*@ loop invariant has_grown(\at(*cap, Pre), *cap, 0);
-        loop assigns CAP_TAIL; loop variant cap->tail_size; */
     while (cap->tail_size > 0 && !tail_has_room(cap, cost))
         drop_oldest(cap);
     if (!tail_has_room(cap, cost)) {
@@ -71,8 +69,6 @@ static void add_to_tail(struct cap *cap, uint8_t byte)
 void cap_add(struct cap *cap, struct span text)
 {
     struct cursor cursor = cursor_over(text);
-    /*@ loop invariant cursor.at <= cursor.size && has_grown(\at(*cap, Pre), *cap, cursor.at);
-        loop assigns cursor.at, byte, CAP_HEAD, CAP_TAIL, CAP_RING; loop variant LEFT(&cursor); */
     for (int byte; (byte = cursor_next(&cursor)) != CURSOR_END;)
         if (!add_to_head(cap, (uint8_t)byte))
             add_to_tail(cap, (uint8_t)byte);
@@ -81,8 +77,6 @@ void cap_add(struct cap *cap, struct span text)
 struct cap_text cap_finish(struct cap *cap)
 {
     bool has_mark = cap->dropped > 0 && tail_budget(cap) >= CAP_MARK_ROOM;
-    /*@ loop invariant has_grown(\at(*cap, Pre), *cap, 0);
-        loop assigns CAP_TAIL; loop variant cap->tail_size; */
     while (cap->tail_size > 0 && ((has_mark && !tail_has_room(cap, CAP_MARK_ROOM)) ||
                                   utf8_is_continuation(oldest_byte(cap))))
         drop_oldest(cap);

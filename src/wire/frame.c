@@ -107,8 +107,6 @@ enum frame_event frame_parse(struct frame_parser *parser, struct cursor *input, 
     if (parser->state == FRAME_SKIPPING && !take_body(parser, input, piece))
         return FRAME_MORE;
 
-    /*@ loop invariant has_read(\at(*parser, LoopEntry), *parser) && MOVED(input, LoopEntry, 0);
-        loop assigns *parser, input->at; loop variant LEFT(input); */
     while (parser->state < FRAME_IN_BODY && cursor_left(input) > 0)
         read_header_byte(parser, cursor_next(input));
 

@@ -6,8 +6,6 @@
 static inline void skip_space(struct cursor *cursor)
 {
     int byte;
-    /*@ loop invariant MOVED(cursor, LoopEntry, 0);
-        loop assigns cursor->at, byte; loop variant LEFT(cursor); */
     while ((byte = cursor_peek(cursor)) <= ' ' &&
            (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t'))
         cursor->at++;
@@ -22,8 +20,6 @@ static inline bool accept_after_space(struct cursor *cursor, uint8_t wanted)
 static inline bool skip_digits(struct cursor *cursor)
 {
     size_t start = cursor->at;
-    /*@ loop invariant MOVED(cursor, LoopEntry, 0);
-        loop assigns cursor->at; loop variant LEFT(cursor); */
     while (ascii_is_digit(cursor_peek(cursor)))
         cursor->at++;
     return cursor->at > start;
@@ -50,8 +46,6 @@ static bool skip_escape(struct cursor *cursor)
     if (byte != 'u')
         return byte == '"' || byte == '\\' || byte == '/' || byte == 'b' || byte == 'f' ||
                byte == 'n' || byte == 'r' || byte == 't';
-    /*@ loop invariant MOVED(cursor, LoopEntry, 0);
-        loop assigns cursor->at, i; loop variant 4 - i; */
     for (int i = 0; i < 4; i++)
         if (ascii_hex_value(cursor_next(cursor)) < 0)
             return false;
@@ -67,11 +61,7 @@ static bool skip_string(struct cursor *cursor)
 {
     if (!cursor_accept(cursor, '"'))
         return false;
-    /*@ loop invariant MOVED(cursor, LoopEntry, 0);
-        loop assigns cursor->at; loop variant LEFT(cursor); */
     for (;;) {
-        /*@ loop invariant MOVED(cursor, LoopEntry, 0);
-            loop assigns cursor->at; loop variant LEFT(cursor); */
         while (is_plain(cursor_peek(cursor)))
             cursor->at++;
         if (cursor_accept(cursor, '"'))
@@ -83,8 +73,6 @@ static bool skip_string(struct cursor *cursor)
 
 static bool skip_word(struct cursor *cursor, const char *word, size_t size)
 {
-    /*@ loop invariant MOVED(cursor, LoopEntry, i);
-        loop assigns cursor->at, i; loop variant size - i; */
     for (size_t i = 0; i < size; i++)
         if (!cursor_accept(cursor, (uint8_t)word[i]))
             return false;
@@ -130,8 +118,6 @@ bool json_skip_value(struct cursor *cursor, size_t max_depth)
     uint8_t closers[JSON_MAX_DEPTH];
     size_t depth = 0;
     struct span key;
-    /*@ loop invariant MOVED(cursor, LoopEntry, 0) && depth <= JSON_MAX_DEPTH;
-        loop assigns cursor->at, depth, closers[..], key; loop variant LEFT(cursor); */
     for (;;) {
         uint8_t closer = take_opener(cursor);
         if (closer != 0 && (depth >= max_depth || depth >= JSON_MAX_DEPTH))
@@ -142,8 +128,6 @@ bool json_skip_value(struct cursor *cursor, size_t max_depth)
         if (closer != 0 && !accept_after_space(cursor, closer)) {
             closers[depth++] = closer;
         } else { /* a value is complete, and may complete those around it */
-            /*@ loop invariant MOVED(cursor, LoopEntry, 0) && depth <= JSON_MAX_DEPTH;
-                loop assigns cursor->at, depth; loop variant depth; */
             while (depth > 0 && accept_after_space(cursor, closers[depth - 1]))
                 depth--;
             if (depth == 0)

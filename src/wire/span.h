@@ -87,8 +87,6 @@ static inline struct span cursor_take(struct cursor *cursor, uint64_t most)
 static inline struct span cursor_take_until(struct cursor *cursor, uint8_t stop)
 {
     size_t start = cursor->at;
-    /*@ loop invariant start <= cursor->at <= cursor->size;
-        loop assigns cursor->at; loop variant cursor->size - cursor->at; */
     while (cursor->at < cursor->size && cursor->bytes[cursor->at] != stop)
         cursor->at++;
     return cursor_since(cursor, start);

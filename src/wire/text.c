@@ -99,9 +99,10 @@ bool text_is_plain_path(struct span string)
 
 static void put_unit(struct buffer *buffer, int32_t unit)
 {
+    static const uint8_t digits[] = "0123456789abcdef";
     uint8_t escape[] = {'\\', 'u', 0, 0, 0, 0};
     for (size_t i = sizeof escape - 1; i >= 2; i--, unit /= 16)
-        escape[i] = (uint8_t) "0123456789abcdef"[unit % 16];
+        escape[i] = digits[unit % 16];
     buffer_put(buffer, (struct span){escape, sizeof escape});
 }
 

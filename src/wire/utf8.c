@@ -16,9 +16,6 @@ int32_t utf8_next(struct cursor *cursor)
     size_t size = utf8_size_from_lead(lead);
     int32_t point = lead - lead_marks[size];
     size_t seen = 1;
-    /*@ loop invariant 1 <= seen <= size && cursor->at == after_lead + seen - 1;
-        loop invariant cursor->at <= cursor->size && is_partial_point(point, size, seen);
-        loop assigns cursor->at, seen, point; loop variant size - seen; */
     for (; seen < size && utf8_is_continuation(cursor_peek(cursor)); seen++)
         point = point * 64 + (cursor_next(cursor) - 0x80);
 
