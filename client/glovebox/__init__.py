@@ -24,6 +24,7 @@ from .errors import (
     TooManyToolCalls,
 )
 from .options import Limits
+from .pause import CannotResume, Pause, Paused, decision
 from .result import Dropped, ProgramError, Result, Usage
 from .sandbox import AsyncSandbox
 from .session import AsyncSession
@@ -37,6 +38,7 @@ __all__ = [
     "BrokerError",
     "Busy",
     "Cancelled",
+    "CannotResume",
     "Dropped",
     "ExecutorCrashed",
     "Final",
@@ -45,6 +47,8 @@ __all__ = [
     "Limits",
     "MemoryLimitExceeded",
     "MessageTooLarge",
+    "Pause",
+    "Paused",
     "ProgramError",
     "ProgramTooLarge",
     "ProtocolViolation",
@@ -60,4 +64,5 @@ __all__ = [
     "Tool",
     "ToolError",
     "Usage",
+    "decision",
 ]

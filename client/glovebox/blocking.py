@@ -35,6 +35,7 @@ class Sandbox:
     concurrency: how many runs and steps go on at once. The rest wait for their turn.
     queue_ms: how long a run or session waits for a full broker before it raises Busy.
     max_json_mb: the most of a program's large arguments or value that the client holds at once.
+        It also bounds a paused run's state.
     url, token: a remote broker. Without them the sandbox starts its own, with:
     python: the interpreter that runs programs. They may import its packages.
     packages: site-packages folders that programs may import from.
@@ -128,6 +129,31 @@ class Sandbox:
             )
         )
 
+    def resume(
+        self,
+        state: Mapping[str, Any],
+        decision: Any = None,
+        *,
+        on_output: OnOutput | None = None,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        queue_ms: int | None = None,
+    ) -> Result:
+        """Carries a paused run on, from `Paused.state`. No tool that it has called runs again.
+
+        decision: what `glovebox.decision()` returns in the hook and the tool of the pending call.
+        """
+        return self._thread.wait_for(
+            lambda: self._sandbox.resume(
+                state,
+                decision,
+                on_output=self._thread.off_the_loop(on_output),
+                tools=tools,
+                approve=approve,
+                queue_ms=queue_ms,
+            )
+        )
+
     def session(
         self,
         *,
@@ -207,6 +233,31 @@ class Session:
                 stdin=stdin,
                 seed=seed,
                 limits=limits,
+                on_output=self._thread.off_the_loop(on_output),
+                tools=tools,
+                approve=approve,
+                queue_ms=queue_ms,
+            )
+        )
+
+    def resume(
+        self,
+        state: Mapping[str, Any],
+        decision: Any = None,
+        *,
+        on_output: OnOutput | None = None,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        queue_ms: int | None = None,
+    ) -> Result:
+        """Replays a paused session's steps here, and carries its last step on.
+
+        This session must have run no step, or have paused. Afterwards it takes further steps.
+        """
+        return self._thread.wait_for(
+            lambda: self._session.resume(
+                state,
+                decision,
                 on_output=self._thread.off_the_loop(on_output),
                 tools=tools,
                 approve=approve,

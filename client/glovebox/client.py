@@ -7,6 +7,7 @@ from typing import Any
 
 from . import sources
 from .jobs import Jobs
+from .journal import History, Spent
 from .options import (
     Approve,
     Content,
@@ -31,6 +32,7 @@ class Client:
     limits: dict[str, int]  # what each request must lower the broker's to
     queue_ms: int
     max_json_mb: int
+    spent: Spent
 
     def narrowed(
         self,
@@ -48,7 +50,11 @@ class Client:
             given | lowered(self.limits, given),
             self.queue_ms if queue_ms is None else checked_count("queue_ms", queue_ms, least=0),
             self.max_json_mb,
+            self.spent,
         )
+
+    def new_history(self, *, is_session: bool) -> History:
+        return History(self.max_json_mb, self.spent, is_session=is_session)
 
     def request(
         self,

@@ -4,16 +4,18 @@ import asyncio
 import dataclasses
 import functools
 import inspect
+import time
 from typing import Any, Literal
 
 from . import connection as connections
 from . import request as requests
-from . import tagged, wire
+from . import state, tagged, wire
 from .connection import Connection
 from .errors import BrokerError, ProtocolViolation, ToolError
 from .jobs import Job
+from .journal import Journal
 from .options import lowered
-from .request import Request
+from .pause import CannotResume, Halt, Paused
 from .result import Result, shorten
 from .transfers import (
     IncomingFiles,
@@ -29,9 +31,10 @@ MAX_ERROR_CHARS = 4000
 
 
 class Exchange:
-    def __init__(self, connection: Connection, request: Request) -> None:
+    def __init__(self, connection: Connection, journal: Journal) -> None:
         self._connection = connection
-        self._request = request
+        self._journal = journal
+        self._request = request = journal.request
         self._limits = limits = lowered(connection.description["limits"], request.limits)
         self._has_transfers = False
         self._outgoing = Outgoing(limits, request.toolbox.workers)
@@ -44,9 +47,13 @@ class Exchange:
 
     async def perform(self, job: Job, method: Literal["execute", "step"]) -> Result:
         """If this is interrupted, the connection may still be waiting for the answer."""
+        journal, began = self._journal, time.monotonic()
+        response = None
         try:
             await self._send(job, method)
             response = await self._serve()
+            if journal.paused and journal.running:
+                await self._let_tools_finish(job, began)
         except BrokerError as error:
             error.stdout, error.stderr = map("".join, self._streamed.values())
             raise
@@ -55,7 +62,38 @@ class Exchange:
             self._outgoing.close()
             for call in self._calls:
                 call.cancel()
+            if not journal.paused and "result" not in (response or ()):
+                journal.end_early(response, round(1000 * (time.monotonic() - began)))
+        if "result" in response:
+            journal.check_complete()
+        if not self._violation and (journal.fault or journal.paused):
+            await self._raise_halt(response)
         return self._conclude(response)
+
+    async def _let_tools_finish(self, job: Job, began: float) -> None:
+        """Their answers belong in the state. The run's deadline, or a cancel, ends the wait."""
+        tools = list(self._journal.running)
+
+        async def stop_waiting() -> None:
+            for tool in tools:
+                tool.cancel()
+
+        job.interrupt = stop_waiting
+        await asyncio.wait(
+            tools, timeout=began + self._limits["deadline_ms"] / 1000 - time.monotonic()
+        )
+
+    async def _raise_halt(self, response: wire.Message) -> None:
+        conclude = functools.partial(state.conclude_pause, self._journal)
+        error: Paused | CannotResume | None = self._journal.fault
+        if error is None:
+            error = await self._request.toolbox.workers.call(conclude)
+        assert error
+        data = response.get("result") or response["error"].get("data") or {}
+        if isinstance(error, CannotResume):
+            raise wire.with_output(error, data)
+        error.stdout, error.stderr = data.get("stdout", ""), data.get("stderr", "")
+        raise error
 
     async def _send(self, job: Job, method: str) -> None:
         connection, request_id = self._connection, self._connection.next_id()
@@ -66,11 +104,12 @@ class Exchange:
             connection.description,
             self._limits,
             self._outgoing,
+            wants_seed=self._journal.wants_seed,
         )
         workers = self._request.toolbox.workers
-        message, self._has_transfers = (
-            await workers.call(encode) if self._request.has_paths else encode()
-        )
+        message, sent = await workers.call(encode) if self._request.has_paths else encode()
+        self._has_transfers = sent.has_transfers
+        self._journal.begin(sent)
         job.interrupt = self._cancel
         await connection.request(request_id, message)
 
@@ -96,8 +135,12 @@ class Exchange:
                     await self._transfer(message["id"], message["params"])
             except Violation as violation:
                 self._violation = violation
-                await self._connection.cancel_session()
-                await self._cancel()
+                await self._end_run()
+
+    async def _end_run(self) -> None:
+        self._is_cancelled = True
+        await self._connection.cancel_session()
+        await self._cancel()
 
     async def _pass_output(self, params: wire.Message) -> None:
         if on_output := self._request.on_output:
@@ -133,9 +176,13 @@ class Exchange:
     async def _answer_call(
         self, call_id: int, tool: str, arguments: dict[str, Any], cost: int
     ) -> None:
+        toolbox = self._request.toolbox
+        perform = functools.partial(toolbox.answer, tool, arguments, typed=self._has_transfers)
         try:
-            payload = await self._request.toolbox.answer(tool, arguments, typed=self._has_transfers)
-            answer = self._fit(call_id, payload)
+            answer = self._fit(call_id, await self._journal.answer(tool, arguments, perform))
+        except Halt:
+            await self._end_run()
+            return
         except ToolError as error:
             answer = self._encode_error(call_id, str(error))
         self._json.release(cost)

@@ -1,6 +1,7 @@
 """What a caller asks of one run or step, and the message that says so to a broker."""
 
 import base64
+import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,10 +27,35 @@ class Request:
     queue_ms: int
     max_json_mb: int
     seed: int | None = None
+    tools: list[Any] | None = None  # in a replay: as they were declared the first time
+
+    def declarations(self, *, typed: bool) -> list[Any]:
+        if self.tools is None:
+            return self.toolbox.declarations(typed=typed)
+        return [tool if typed else _untyped(tool) for tool in self.tools]
 
     @property
     def has_paths(self) -> bool:
         return any(isinstance(origin, Path) for origin in (self.stdin, *self.files.values()))
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What went to the broker, as a replay will need it."""
+
+    has_transfers: bool  # and so tagged values too
+    inputs: bytes
+    files: dict[str, Source]
+    stdin: Source | None
+    seed: int | None
+
+    @property
+    def size(self) -> int:
+        return len(self.inputs) + sum(s.size for s in (*self.files.values(), self.stdin) if s)
+
+
+def _untyped(tool: Any) -> Any:
+    return {key: tool[key] for key in tool if key != "parameters"} if type(tool) is dict else tool
 
 
 def require(description: Mapping[str, Any], member: str, feature: str) -> None:
@@ -43,11 +69,10 @@ def encode(
     description: Mapping[str, Any],
     limits: dict[str, int],
     outgoing: Outgoing,
-) -> tuple[bytes, bool]:
-    """Returns the message, and whether it offers transfers, which go together with tagged values.
-
-    What doesn't fit goes to `outgoing`.
-    """
+    *,
+    wants_seed: bool,
+) -> tuple[bytes, Sent]:
+    """Returns the message. What doesn't fit goes to `outgoing`."""
     max_bytes = limits["max_message_bytes"]
     has_transfers = description.get("transfers")
     params = _plain_params(request, envelope["method"], description)
@@ -65,18 +90,21 @@ def encode(
     def forms() -> Iterator[wire.Message]:
         """Best first. Without the offer, a program may fill the message to its last byte."""
         if has_transfers:
-            typed = {"typed": True, "tools": request.toolbox.declarations(typed=True)}
+            typed = {"typed": True, "tools": request.declarations(typed=True)}
+            if wants_seed and request.seed is None:
+                typed["seed"] = secrets.randbits(64)
             if inline is not None and not could_pass_for_handle(inputs):
                 yield typed | inline | {"transfers": {}}
             yield typed | _in_pieces(inputs, files, stdin, outgoing)
         if inline is not None and not (has_transfers and b'"$type":' in inputs):
-            yield inline | {"tools": request.toolbox.declarations(typed=False)}
+            yield inline | {"tools": request.declarations(typed=False)}
 
     size = inline_size
     for form in forms():
         message = wire.encode(**envelope, params=params | form)
         if (size := len(message)) <= max_bytes:
-            return message, "transfers" in form
+            seed = form.get("seed", request.seed)
+            return message, Sent("transfers" in form, inputs, files, stdin, seed)
     what = "the names of its tools and files" if has_transfers else "its inputs and files"
     advice = "" if has_transfers else "; a newer broker takes inputs and files in pieces"
     raise ProgramTooLarge(

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from . import prompt
+from . import state as states
 from .client import Client
 from .connection import Connection
 from .exchange import Exchange
 from .jobs import Job, Jobs
+from .journal import Journal, Spent
 from .local import LocalBroker
 from .options import (
     Approve,
@@ -26,7 +28,6 @@ from .options import (
     words,
 )
 from .pool import Pool
-from .request import Request
 from .result import Result
 from .session import AsyncSession
 from .toolbox import Toolbox
@@ -46,6 +47,7 @@ class AsyncSandbox:
     concurrency: how many runs and steps go on at once. The rest wait for their turn.
     queue_ms: how long a run or session waits for a full broker before it raises Busy.
     max_json_mb: the most of a program's large arguments or value that the client holds at once.
+        It also bounds a paused run's state.
     url, token: a remote broker. Without them the sandbox starts its own, with:
     python: the interpreter that runs programs. They may import its packages.
     packages: site-packages folders that programs may import from.
@@ -94,6 +96,7 @@ class AsyncSandbox:
             given if url else {},  # our own broker has them as flags
             checked_count("queue_ms", queue_ms, least=0),
             checked_count("max_json_mb", max_json_mb, least=1),
+            Spent(),
         )
 
     async def __aenter__(self) -> Self:
@@ -129,7 +132,34 @@ class AsyncSandbox:
         """
         client = self._client.narrowed(tools, approve, limits, queue_ms)
         request = client.request(code, inputs, files, stdin, on_output, seed)
-        return await client.jobs.perform(functools.partial(self._execute, request))
+        journal = Journal(client.new_history(is_session=False), request)
+        return await client.jobs.perform(functools.partial(self._execute, journal))
+
+    async def resume(
+        self,
+        state: Mapping[str, Any],
+        decision: Any = None,
+        *,
+        on_output: OnOutput | None = None,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        queue_ms: int | None = None,
+    ) -> Result:
+        """Carries a paused run on, from `Paused.state`. No tool that it has called runs again.
+
+        decision: what `glovebox.decision()` returns in the hook and the tool of the pending call.
+        """
+        client = self._client.narrowed(tools, approve, None, queue_ms)
+        steps, resumption, is_session = states.load(state, client, decision, on_output)
+        if is_session:
+            session = AsyncSession(client)
+            try:
+                return await session.resume(state, decision, on_output=on_output)
+            finally:
+                await session.close()
+        history = client.new_history(is_session=False)
+        journal = Journal(history, steps[0].request, steps[0], resumption)
+        return await client.jobs.perform(functools.partial(self._execute, journal))
 
     def session(
         self,
@@ -162,12 +192,12 @@ class AsyncSandbox:
         finally:
             self._client.toolbox.workers.close()
 
-    async def _execute(self, request: Request, job: Job) -> Result:
+    async def _execute(self, journal: Journal, job: Job) -> Result:
         pool = self._client.pool
         async with self._client.jobs.turn(job):
             connection = await pool.take()
             try:
-                return await Exchange(connection, request).perform(job, "execute")
+                return await Exchange(connection, journal).perform(job, "execute")
             finally:
                 await pool.give_back(connection)
 

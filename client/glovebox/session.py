@@ -1,22 +1,28 @@
 """AsyncSession: one executor that keeps its state from step to step."""
 
 import asyncio
+import dataclasses
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Self
 
 from . import prompt
+from . import state as states
 from .client import Client
 from .connection import Connection
-from .errors import InvalidRequest, ProtocolViolation, SandboxError, SessionOver
+from .errors import InvalidRequest, ProtocolViolation, SandboxError, SessionOver, TimeLimitExceeded
 from .exchange import Exchange
 from .jobs import Job, uninterrupted
+from .journal import Journal, Resumption, Step
 from .options import Approve, Content, Files, Limits, OnOutput, Tools
+from .pause import CannotResume, Paused
 from .request import Request, require
 from .result import Result
 
 CLOSED = "the session was closed"
+PAUSED = "the session is paused; resume it with Paused.state"
+SESSION_LIMITS = ("memory_mb", "scratch_mb", "max_threads", "max_message_bytes")
 
 
 class AsyncSession:
@@ -28,6 +34,7 @@ class AsyncSession:
         self._forget: weakref.finalize[Any, Any] | None = None
         self._one_step = asyncio.Lock()
         self._ending: str | None = None  # why it is over
+        self._history = client.new_history(is_session=True)
 
     async def __aenter__(self) -> Self:
         await self._client.jobs.perform(self._enter, owner=self)
@@ -61,11 +68,25 @@ class AsyncSession:
         """
         client = self._client.narrowed(tools, approve, limits, queue_ms)
         request = client.request(code, inputs, files, stdin, on_output, seed)
-        try:
-            return await client.jobs.perform(functools.partial(self._step, request), owner=self)
-        except SandboxError as error:
-            error.session_over = self.over
-            raise
+        return await self._perform(functools.partial(self._step, request))
+
+    async def resume(
+        self,
+        state: Mapping[str, Any],
+        decision: Any = None,
+        *,
+        on_output: OnOutput | None = None,
+        tools: Tools | None = None,
+        approve: Approve | None = None,
+        queue_ms: int | None = None,
+    ) -> Result:
+        """Replays a paused session's steps here, and carries its last step on.
+
+        This session must have run no step, or have paused. Afterwards it takes further steps.
+        """
+        client = self._client.narrowed(tools, approve, None, queue_ms)
+        steps, resumption, _ = states.load(state, client, decision, on_output)
+        return await self._perform(functools.partial(self._replay, steps, resumption))
 
     async def cancel(self) -> None:
         """Interrupts the step in progress, if any. The state survives if the program yields."""
@@ -79,12 +100,19 @@ class AsyncSession:
 
     async def close(self) -> None:
         """Ends the session, and any step."""
-        self._ending = self._ending or CLOSED
+        self._ending = CLOSED if self._ending in (None, PAUSED) else self._ending
         jobs = self._client.jobs
         if not jobs.is_closed:
             for job in jobs.owned_by(self):
                 job.abort(CLOSED)
             await asyncio.wait([jobs.spawn(self._close())])
+
+    async def _perform(self, work: Callable[[Job], Coroutine[Any, Any, Result]]) -> Result:
+        try:
+            return await self._client.jobs.perform(work, owner=self)
+        except SandboxError as error:
+            error.session_over = self.over
+            raise
 
     async def _close(self) -> None:
         if self._connection:
@@ -124,26 +152,69 @@ class AsyncSession:
     async def _step(self, request: Request, job: Job) -> Result:
         self._client.jobs.refuse_deadlock(job)
         async with self._one_step:
-            connection = await self._open(job, request.queue_ms)
+            return await self._exchange(Journal(self._history, request), job)
+
+    async def _replay(self, steps: list[Step], resumption: Resumption, job: Job) -> Result:
+        self._client.jobs.refuse_deadlock(job)
+        async with self._one_step:
+            if self._ending == PAUSED:
+                self._ending, self._history = None, self._client.new_history(is_session=True)
+            if self._history.size and not self._ending:
+                raise InvalidRequest("this session has run steps of its own; resume in a new one")
+            *earlier, last = steps
+            await self._adopt_limits(last.request.limits)
             try:
-                async with self._client.jobs.turn(job):
-                    return await Exchange(connection, request).perform(job, "step")
-            except SandboxError as error:
-                if connection.session_end or isinstance(error, SessionOver):  # before this step
-                    await uninterrupted(self._release())
-                    raise _over(self._ending) from None
-                if (
-                    error.session_over
-                    or isinstance(error, ProtocolViolation)
-                    or connection.is_broken
-                ):
-                    self._ending = self._ending or error.message
+                for step in earlier:
+                    await self._replay_earlier(step, job)
+            except BaseException as error:
+                self._ending = self._ending or f"it could not be resumed: {error}"
+                await uninterrupted(self._release())
                 raise
-            finally:
-                if connection.is_waiting:
-                    await uninterrupted(connection.abandon())
-                if self._ending:
-                    await uninterrupted(self._release())
+            return await self._exchange(Journal(self._history, last.request, last, resumption), job)
+
+    async def _adopt_limits(self, of_step: dict[str, int]) -> None:
+        """A step's request repeats the limits of its whole session, which are set as that opens."""
+        limits = self._client.limits | {n: of_step[n] for n in SESSION_LIMITS if n in of_step}
+        if limits != self._client.limits and self._connection and not self._ending:
+            await uninterrupted(self._release())
+            self._ending = None
+        self._client = dataclasses.replace(self._client, limits=limits)
+
+    async def _replay_earlier(self, step: Step, job: Job) -> None:
+        """One that was interrupted is interrupted again, after as long."""
+        request = step.request
+        if step.interrupted_ms is not None:
+            limits = request.limits | {"deadline_ms": max(step.interrupted_ms, 1)}
+            request = dataclasses.replace(request, limits=limits)
+        try:
+            await self._exchange(Journal(self._history, request, step), job)
+        except TimeLimitExceeded:
+            if step.interrupted_ms is None or self._ending:
+                raise
+
+    async def _exchange(self, journal: Journal, job: Job) -> Result:
+        connection = await self._open(job, journal.request.queue_ms)
+        try:
+            async with self._client.jobs.turn(job):
+                return await Exchange(connection, journal).perform(job, "step")
+        except Paused:
+            self._ending = self._ending or PAUSED
+            raise
+        except SandboxError as error:
+            is_final = isinstance(error, ProtocolViolation | CannotResume)
+            if not is_final and (connection.session_end or isinstance(error, SessionOver)):
+                await uninterrupted(self._release())  # It ended before this step.
+                raise _over(self._ending) from None
+            if error.session_over or is_final or connection.is_broken:
+                self._ending = self._ending or error.message
+            raise
+        finally:
+            if connection.is_waiting:
+                await uninterrupted(connection.abandon())
+            if journal.paused or journal.fault:
+                self._ending = self._ending or "it paused, and its caller had gone"
+            if self._ending:
+                await uninterrupted(self._release())
 
     async def _release(self) -> None:
         connection, self._connection = self._connection, None

@@ -11,6 +11,7 @@ from typing import Any
 from . import values, wire
 from .errors import ToolError
 from .options import Approve, Tools
+from .pause import Halt, Pause
 from .tools import Tool, is_async
 from .workers import Workers
 
@@ -33,34 +34,44 @@ class Toolbox:
         other._approve = self._approve if approve is None else approve
         return other
 
-    async def answer(self, name: str, arguments: dict[str, Any], *, typed: bool = False) -> bytes:
+    async def answer(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        before_tool: Callable[[], None] = lambda: None,
+        *,
+        typed: bool = False,
+    ) -> bytes:
         """Every call of a run or step passes through here once, whole, whatever its size.
 
-        Returns the result's JSON, or raises ToolError with the message for the program.
+        Returns the result's JSON, or raises ToolError with the message for the program, or Pause.
         """
         try:
-            return _encode_result(await self._call(name, arguments, typed), typed)
-        except ToolError:
+            return _encode_result(await self._call(name, arguments, before_tool, typed), typed)
+        except (ToolError, Pause, Halt):
             raise
         except BaseException as error:  # SystemExit too: a tool that uses argparse raises it
             _raise_if_interrupted(error)
             log.info("the tool %r raised", name, exc_info=True)
             raise ToolError(f"{type(error).__name__}: {error}") from None
 
-    async def _call(self, name: str, arguments: dict[str, Any], typed: bool) -> Any:
+    async def _call(
+        self, name: str, arguments: dict[str, Any], before_tool: Callable[[], None], typed: bool
+    ) -> Any:
         tool = self.tools.get(name)
         if tool is None:
             raise ToolError("there is no such tool")
         arguments = tool.check(arguments, tags=typed)
         if self._approve and not await self._approved(self._approve, name, arguments):
             raise ToolError("the call was refused")
+        before_tool()
         return await self._invoke(tool.bind(arguments), f"the tool {name}", on_loop=tool.is_async)
 
     async def _approved(self, hook: Approve, name: str, arguments: dict[str, Any]) -> bool:
         try:
             call = functools.partial(hook, name, arguments)
             return await self._invoke(call, "the approval hook", on_loop=is_async(hook)) is True
-        except ToolError:
+        except (ToolError, Pause):
             raise
         except Exception:
             log.exception("the approval hook raised, so a call to %r was refused", name)
