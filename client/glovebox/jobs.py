@@ -7,6 +7,7 @@ it returns at once, while its job stays to hear the broker's answer and to give 
 import asyncio
 import contextlib
 import contextvars
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -14,8 +15,9 @@ from .errors import Cancelled
 
 T = TypeVar("T")
 
-# The jobs that the current code is serving, as a tool, a hook or a callback.
-_serving = contextvars.ContextVar[tuple["Job", ...]]("glovebox_serving", default=())
+# The jobs that the current code is serving, as a tool, a hook or a callback. The references are
+# weak because a connection keeps the context that it was made in.
+_serving = contextvars.ContextVar[tuple[weakref.ref["Job"], ...]]("glovebox_serving", default=())
 
 
 class Job:
@@ -53,7 +55,7 @@ class Jobs:
     ) -> T:
         self._check_caller()
         job = Job(owner)
-        outer = _serving.set((*_serving.get(), job))
+        outer = _serving.set((*_serving.get(), weakref.ref(job)))
         job.task = task = self.spawn(work(job))
         _serving.reset(outer)
         self._awaited[job] = None
@@ -78,8 +80,8 @@ class Jobs:
 
     def refuse_deadlock(self, job: Job) -> None:
         """A tool or a callback may start a job, but not one that could be waiting for itself."""
-        for outer in _serving.get():
-            if outer is job or outer not in self._awaited:
+        for outer in (reference() for reference in _serving.get()):
+            if outer is None or outer is job or outer not in self._awaited:
                 continue
             if job.owner is not None and job.owner is outer.owner:
                 raise RuntimeError("a step cannot wait for its own session")

@@ -209,7 +209,7 @@ class AsyncSession:
                 self._ending = self._ending or error.message
             raise
         finally:
-            if connection.is_waiting:
+            if connection is self._connection and connection.is_waiting:
                 await uninterrupted(connection.abandon())
             if journal.paused or journal.fault:
                 self._ending = self._ending or "it paused, and its caller had gone"
@@ -217,6 +217,7 @@ class AsyncSession:
                 await uninterrupted(self._release())
 
     async def _release(self) -> None:
+        """From here on the connection may be another run's."""
         connection, self._connection = self._connection, None
         if connection and self._forget:
             self._forget.detach()

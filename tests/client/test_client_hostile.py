@@ -187,6 +187,7 @@ class Referee:
 @given(scripts, handled() | st.tuples(st.just([]), values))
 @example([transfer(write=1, data=b64(b"[]")), call(handle(2, 1))], ([], None))
 @example([transfer(write=1, data=b64(b"{}")), call(handle(2, 1)), call(handle(2, 1))], ([], None))
+@example([transfer(file="x" * 5000, data="")], ([], None))
 def test_whatever_it_sends_the_caller_gets_what_was_sent_or_a_violation(script, ending):
     script, value, called = script + ending[0], ending[1], []
     outcome, answers = play(script, {"value": value}, tool=called.append)
@@ -258,6 +259,13 @@ def test_a_flood_is_refused_and_memory_stays_bounded(flood):
         tracemalloc.stop()
     assert any("error" in answer for answer in answers) and peak < 8 * MB
     assert isinstance(outcome, ProtocolViolation) == ("file" in flood)
+
+
+def test_it_cannot_make_the_client_hold_many_files_open(tmp_path):
+    (tmp_path / "f").write_text("F")
+    files = dict.fromkeys("ab", tmp_path / "f")
+    outcome, _ = play([transfer(read=1), transfer(read=2)], files=files, stdin="")
+    assert "before it had finished the last" in outcome.message
 
 
 def test_files_come_one_way_and_one_after_another():

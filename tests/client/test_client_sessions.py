@@ -117,6 +117,11 @@ def test_a_forgotten_session_frees_its_place():
         sandbox.session().run("1")
         gc.collect()
         assert sandbox.session(queue_ms=60_000).run("7").value == 7
+    fresh = Sandbox(broker_args=ONE_PLACE)  # here it is the session that connects
+    fresh.session().run("1")
+    gc.collect()
+    assert fresh.session(queue_ms=10_000).run("7").value == 7
+    fresh.close()
 
 
 def test_closing_ends_the_step():
@@ -172,3 +177,30 @@ async def test_a_session_that_waits_for_a_place_can_be_cancelled():
             with pytest.raises(Cancelled):
                 await step
         assert (await waiting.run("7")).value == 7
+
+
+@pytest.mark.anyio
+async def test_a_session_that_has_ended_leaves_its_connections_next_run_alone(monkeypatch):
+    flags = [*ONE_PLACE, "--session-idle-ms", "300"]
+    started, release, runs = asyncio.Event(), asyncio.Event(), []
+
+    async def hold():
+        started.set()
+        await release.wait()
+
+    async with AsyncSandbox([hold], broker_args=flags) as sandbox, sandbox.session() as session:
+        async with sandbox.session(queue_ms=60_000):
+            pass
+        give_back = sandbox._client.pool.give_back
+
+        async def hand_straight_on(connection):
+            monkeypatch.undo()
+            await give_back(connection)
+            runs.append(asyncio.create_task(sandbox.run("await hold(); 7")))
+            await started.wait()
+
+        monkeypatch.setattr(sandbox._client.pool, "give_back", hand_straight_on)
+        with pytest.raises(SessionOver):
+            await session.run("1")
+        release.set()
+        assert (await runs[0]).value == 7
