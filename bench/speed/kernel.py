@@ -13,6 +13,10 @@ def resident_mib(pid: int) -> float:
     return _read_status(pid, "VmRSS") / 1024
 
 
+def peak_resident_mib(pid: int) -> float:
+    return _read_status(pid, "VmHWM") / 1024
+
+
 def context_switches(pid: int) -> int:
     return sum(_read_status(pid, f"{kind}voluntary_ctxt_switches") for kind in ("", "non"))
 

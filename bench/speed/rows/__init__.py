@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..results import Row
 from ..sampling import Effort
-from . import calls, cpu, idle, rate, relay, scaling, start
+from . import calls, cpu, idle, large, rate, relay, scaling, start
 
 ROWS: dict[str, Callable[[Effort], Row]] = {
     "latency": start.measure_latency,
@@ -12,6 +12,7 @@ ROWS: dict[str, Callable[[Effort], Row]] = {
     "pandas": rate.measure_pandas,
     "calls": calls.measure,
     "relay": relay.measure,
+    "large": large.measure,
     "cpu": cpu.measure,
     "oneshot": start.measure_one_shot,
     "idle": idle.measure,
