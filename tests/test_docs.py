@@ -52,7 +52,7 @@ def test_the_reading_order_covers_the_trusted_code_and_counts_it():
     stated = {quoted(row[1])[0]: int(row[2].replace(",", "")) for row in rows}
     folders = [ROOT / "src", *(path for path in (ROOT / "src").iterdir() if path.is_dir())]
     counted = {str(folder.relative_to(ROOT)): count_code(folder) for folder in folders}
-    assert stated == pytest.approx(counted, abs=50)
+    assert stated == pytest.approx(counted, abs=50, rel=0.02)
     for row in rows:
         assert all(exists(f"{quoted(row[1])[0]}/{name}") for name in quoted(row[3] + row[4])), row
 

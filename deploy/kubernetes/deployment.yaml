@@ -44,6 +44,7 @@ spec:
             - --token-file=/run/secrets/glovebox/token
             - --audit-log=/dev/stdout
             - --max-runs=4
+            - --max-sessions=2
             - --drain-ms=30000
           ports:
             - name: websocket
@@ -53,20 +54,24 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          # Four runs of 512 MiB and 64 MiB of scratch, the broker, the template and its spares.
+          # The request is for six executors of 512 MiB and 64 MiB of scratch, and all else. With
+          # cgroup v2 the kubelet has the whole container killed at its limit, so the limit is for
+          # all six overshooting at once, up to their 2 GiB of address space. With the kubelet's
+          # singleProcessOOMKill, the limit may equal the request.
           resources:
-            requests: {cpu: "1", memory: 3Gi}
-            limits: {memory: 3Gi}
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {memory: 13Gi}
+          # Not /healthz, which also says 503 when the broker is merely full.
           startupProbe:
-            httpGet: {path: /healthz, port: websocket}
+            httpGet: {path: /livez, port: websocket}
             periodSeconds: 2
             failureThreshold: 45
           readinessProbe:
-            httpGet: {path: /healthz, port: websocket}
+            httpGet: {path: /livez, port: websocket}
             periodSeconds: 2
-          # Not /healthz: a broker that is merely busy says 503, and must not be restarted for it.
           livenessProbe:
-            tcpSocket: {port: websocket}
+            httpGet: {path: /livez, port: websocket}
+            failureThreshold: 6
           # New connections go elsewhere before the broker stops accepting them.
           lifecycle:
             preStop:

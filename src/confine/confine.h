@@ -40,7 +40,7 @@ struct confinement {
     pid_t *thread_id; /* glibc's copy of it; found after the exec */
     enum filter filter;
     int out;         /* the one folder that a reader may write to, or -1 */
-    char hint[450];  /* why this host might refuse user namespaces */
+    char hint[560];  /* why this host might refuse user namespaces */
     bool is_refused; /* a sysctl turns a namespace off, so it is no use waiting for one */
 };
 
@@ -63,6 +63,9 @@ MUST_USE bool confine_check_template(struct confinement *confinement, struct fau
 MUST_USE bool confine_clone(struct confinement *confinement, pid_t *pid, int *pidfd,
                             struct fault *fault);
 MUST_USE bool confine_executor(struct confinement *confinement, struct fault *fault);
+
+/* host.c: does AppArmor keep user namespaces from programs that have no profile? */
+bool host_has_apparmor_rule(void);
 
 /* mounts.c */
 MUST_USE bool mounts_add(struct confinement *confinement, struct mount mount, struct fault *fault);

@@ -20,6 +20,7 @@ static const char unknown[] =
     "The host must let ordinary users create user namespaces and mount in them. Fix: check the "
     "sysctls user.max_*_namespaces, AppArmor or SELinux denials, and that this is no chroot.";
 
+#define APPARMOR_RULE "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 #define TURNED_OFF(kind)                                                            \
     {                                                                               \
         "/proc/sys/user/max_" kind "_namespaces", "0",                              \
@@ -43,9 +44,10 @@ static const struct {
     {"/proc/self/attr/current", "docker-default", no_mounts},
     {"/proc/self/attr/current", "containers-default", no_mounts},
     {"/proc/self/attr/current", "cri-containerd", no_mounts},
-    {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1",
+    {APPARMOR_RULE, "1",
      "AppArmor restricts user namespaces, as on Ubuntu 24.04. Fix: load deploy/apparmor/glovebox, "
-     "or sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"},
+     "or sysctl -w kernel.apparmor_restrict_unprivileged_userns=0. For an install by pip, load the "
+     "profile that glovebox doctor prints."},
 };
 
 static bool begins_with(const char *path, const char *beginning)
@@ -57,6 +59,11 @@ static bool begins_with(const char *path, const char *beginning)
     bool is_read = read(fd, text, sizeof text - 1) > 0;
     close(fd);
     return is_read && strncmp(text, beginning, strlen(beginning)) == 0;
+}
+
+bool host_has_apparmor_rule(void)
+{
+    return begins_with(APPARMOR_RULE, "1");
 }
 
 /* A filter can't be looked into, so it is named beside any other cause: both may need the fix. */

@@ -82,17 +82,17 @@ MUST_USE static bool enter_tmpfs(const char *path, unsigned long flags, uint64_t
 }
 
 /* /proc is the one folder that is sure to exist, and we have our copy of it. */
-MUST_USE static bool pivot_to_empty_root(struct fault *fault)
+MUST_USE static bool pivot_to_empty_root(struct confinement *confinement, struct fault *fault)
 {
     if (!enter_tmpfs("/proc", MS_NOEXEC, TEMPLATE_SCRATCH_MB, 0755, fault))
         return false;
     /* With "." twice the old root lands on top of the new one, from where it can be detached. */
-    if (syscall(SYS_pivot_root, ".", ".") != 0)
-        return fault_host(
-            fault, "pivot_root: %m%s",
-            errno == EINVAL
-                ? ". The root is an initramfs or a chroot, and must be a mounted filesystem"
-                : "");
+    if (syscall(SYS_pivot_root, ".", ".") != 0) {
+        if (errno == EINVAL)
+            snprintf(confinement->hint, sizeof confinement->hint,
+                     "The root is an initramfs or a chroot. Fix: make it a mounted filesystem.");
+        return fault_host(fault, "pivot_root: %m");
+    }
     return (syscall(SYS_umount2, ".", DETACH) == 0 && chdir("/") == 0) ||
            fault_host(fault, "umount2 the old root: %m");
 }
@@ -133,7 +133,7 @@ bool rootfs_enter(struct confinement *confinement, struct fault *fault)
                               !make_read_only(*tree, mount.path, fault)))
             return false;
     }
-    if (!pivot_to_empty_root(fault) || !furnish_root(fault) ||
+    if (!pivot_to_empty_root(confinement, fault) || !furnish_root(fault) ||
         !attach_trees(confinement, trees, fault))
         return false;
     if (syscall(SYS_mount, "tmpfs", confinement->hidden, "tmpfs", MS_RDONLY, "mode=555") != 0 &&

@@ -1,5 +1,6 @@
 """deploy/, by each file's own validator, and by running the broker as the file would."""
 
+import itertools
 import json
 import re
 import shlex
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import GLOVEBOX, Process, Server, cli
-from service.raw import health
+from service.raw import health, status_of
 from service.support import DEPLOY, HeldRun, in_namespaces, under_filter, wait_for_log, wrapped
 
 PROFILE = json.loads((DEPLOY / "seccomp.json").read_text())
@@ -104,11 +105,9 @@ def test_systemd_accepts_the_unit_and_rates_it_well(tmp_path):
     assert "KilMode" in run("systemd-analyze", "verify", "--man=no", unit).stdout
 
 
-def test_apparmor_compiles_the_profile():
-    """With AppArmor 3, as the profile's own comment says to."""
-    text = (DEPLOY / "apparmor/glovebox").read_text()
-    if not Path("/etc/apparmor.d/abi/4.0").exists():
-        text = re.sub(r"(?m)^ *(abi|userns)\b.*", "", text)
+def test_apparmor_compiles_the_profile_for_its_version():
+    folder = "apparmor" if Path("/etc/apparmor.d/abi/4.0").exists() else "apparmor-3"
+    text = (DEPLOY / folder / "glovebox").read_text()
     parser = ["/sbin/apparmor_parser", "--skip-kernel-load", "--skip-cache"]
     verdict = run(*parser, input=text)
     assert verdict.returncode == 0, verdict.stdout
@@ -141,6 +140,25 @@ def test_the_manifests_agree_with_each_other():
         pause + int(flags["--drain-ms"]) / 1000 + 2 < POD["spec"]["terminationGracePeriodSeconds"]
     )
     assert CONTAINER["image"] == cli("--version").stdout.strip().replace(" ", ":")
+
+
+def test_no_overshoot_of_the_runs_can_reach_the_pods_memory_limit():
+    flags = dict(flag.split("=") for flag in CONTAINER["args"][1:])
+    policy = json.loads(cli("policy", "--json").stdout)
+    each_mb = (policy["rlimits"]["RLIMIT_AS"] >> 20) + policy["limits"]["scratch_mb"]
+    most_mb = (int(flags["--max-runs"]) + int(flags["--max-sessions"])) * each_mb
+    limit = CONTAINER["resources"]["limits"]["memory"]
+    assert "--memory-mb" not in flags and "--scratch-mb" not in flags
+    assert most_mb + 512 <= int(limit.removesuffix("Gi")) << 10
+
+
+def test_the_pods_probes_pass_while_the_broker_is_full():
+    paths = {value["httpGet"]["path"] for key, value in CONTAINER.items() if key.endswith("Probe")}
+    with Server("--max-runs", 1, "--max-connections", 1) as server:
+        HeldRun(server.connect())
+        assert health(server) == 503
+        for path, method in itertools.product(paths, ("GET", "HEAD")):
+            assert status_of(server.port, f"{method} {path} HTTP/1.1\r\n\r\n".encode()) == 200
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 import errno
 import os
+import re
+import shutil
+import subprocess
 
 import pytest
 from harness import GLOVEBOX, Server, cli, wait_until
@@ -104,6 +107,20 @@ def test_doctor_and_32008_name_the_same_step_and_fix(folder, name):
 def test_without_seccomp_the_broker_reads_nothing_and_exits(folder, command):
     done = cli(*command, executable=wrapped(folder, injecting("seccomp:error=EINVAL")))
     assert done.returncode == 4 and "seccomp: " in done.stderr
+
+
+def test_on_ubuntu_doctor_prints_a_profile_for_this_install(folder):
+    install = folder / 'my "venv" [1]*'
+    install.mkdir()
+    for name in ("glovebox", "glovebox-executor"):
+        shutil.copy(GLOVEBOX.with_name(name), install)
+    command = [*UBUNTU, *refusing("unshare"), install / "glovebox", "doctor"]
+    said = subprocess.run(command, capture_output=True, text=True).stdout
+    profile = "\n".join(re.findall(r"^    (.*)", said, re.M))
+    assert f"{folder}/my\\x20\\x22venv\\x22\\x20\\x5b1\\x5d\\x2a/glovebox" in profile
+    parser = ["/sbin/apparmor_parser", "--skip-kernel-load", "--skip-cache"]
+    assert subprocess.run(parser, input=profile, text=True).returncode == 0
+    assert "profile" not in cli("doctor", executable=wrapped(folder, refusing("unshare"))).stdout
 
 
 @pytest.mark.parametrize("label", ["docker-default", "containers-default-0.50.1", "cri-containerd"])
