@@ -87,6 +87,8 @@ MUST_USE static bool close_inherited(struct fault *fault)
     for (int flags; (flags = fcntl(fd, F_GETFD)) >= 0; fd++)
         if (!(flags & FD_CLOEXEC))
             close(fd);
+    if (errno != EBADF)
+        return fault_host(fault, "descriptors: fcntl: %m");
     return process_close_from(fd, fault) ||
            fault_host(fault, "descriptors: %s. Use Linux 5.14 or later.", fault->message);
 }
