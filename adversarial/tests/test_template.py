@@ -22,7 +22,11 @@ def run_with_preload(folder, module, program):
 
 @pytest.mark.parametrize("kind", MODULES)
 def test_it_is_refused(tmp_path, kind):
-    done = run_with_preload(tmp_path, MODULES[kind], "print('ran')")
+    """Through a .pth file, since the engine leaves such a --preload module to the executors."""
+    tmp_path.chmod(0o755)
+    (tmp_path / "early.py").write_text(MODULES[kind])
+    (tmp_path / "early.pth").write_text("import early\n")
+    done = cli("run", "--packages", tmp_path, "-", input="print('ran')")
     assert (done.returncode, done.stdout) == (4, "")
     assert f"check for {kind}" in done.stderr
 
