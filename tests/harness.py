@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GLOVEBOX_BUILD", ROOT / "build")).resolve()
-GLOVEBOX = BUILD / "glovebox"
+GLOVEBOX = Path(os.environ.get("GLOVEBOX_PROGRAM", BUILD / "glovebox"))
 PATIENCE = 60
 # ci/other-python names another interpreter.
 PYTHON_FLAGS = ["--python", chosen] if (chosen := os.environ.get("GLOVEBOX_PYTHON")) else []

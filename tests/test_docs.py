@@ -2,11 +2,14 @@
 
 import re
 
+import hijack
 import pytest
 from harness import ROOT
+from kit import payload
 
 SECURITY = (ROOT / "SECURITY.md").read_text()
 PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+GROUPS = {f"{each.group}/*" for each in payload.load([], hijack.CHECKS)}
 STRING_OR_COMMENT = re.compile(
     r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|/\*.*?\*/|//[^\n]*""", re.S
 )
@@ -25,7 +28,7 @@ def quoted(text):
 def exists(name):
     path, _, test = name.partition("::")
     if path.endswith("/*"):
-        return any(ROOT.glob(f"adversarial/payloads/{path}.py"))
+        return path in GROUPS
     return (ROOT / path).exists() and (not test or f"def {test}(" in (ROOT / path).read_text())
 
 
@@ -38,13 +41,13 @@ def count_code(folder):
 @pytest.mark.parametrize("row", rows_under("Claims"), ids=lambda row: row[0][:40])
 def test_a_claim_has_its_control_source_and_test(row):
     _, control, sources, tests = row
-    assert control and quoted(sources) and quoted(tests)
+    assert re.search(r"\*[a-z-]+\*", control), "name a layer to turn off; see adversarial/claims.py"
+    assert quoted(sources) and quoted(tests)
     assert [name for name in quoted(sources) + quoted(tests) if not exists(name)] == []
 
 
 def test_every_group_of_payloads_backs_a_claim():
-    groups = {f"{folder.name}/*" for folder in ROOT.glob("adversarial/payloads/*/")}
-    assert groups <= {name for row in rows_under("Claims") for name in quoted(row[3])}
+    assert {name for row in rows_under("Claims") for name in quoted(row[3])} >= GROUPS
 
 
 def test_the_reading_order_covers_the_trusted_code_and_counts_it():

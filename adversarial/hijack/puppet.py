@@ -23,7 +23,6 @@ WORDS = struct.Struct("7q")
 DATA_SIZE = 2048
 PR_SET_PTRACER = 0x59616D61
 _libc = ctypes.CDLL(None)
-_seccomp = ctypes.CDLL("libseccomp.so.2")
 
 
 class Ended(OSError):
@@ -125,7 +124,7 @@ class Puppet(contextlib.ExitStack):
 
     def call(self, name: str, *arguments: int | bytes | str) -> int:
         words = [each if isinstance(each, int) else self.place(each) for each in arguments]
-        number = _seccomp.seccomp_syscall_resolve_name(name.encode())
+        number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode())
         assert number >= 0, name
         os.write(self._requests, WORDS.pack(number, *words, *[0] * (6 - len(words))) + self._data)
         result = self._receive()[0]

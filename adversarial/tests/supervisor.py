@@ -19,10 +19,23 @@ SECCOMP = ctypes.CDLL("libseccomp.so.2")
 SECCOMP.seccomp_syscall_resolve_num_arch.restype = ctypes.c_char_p
 
 MAGIC = 0x600DF00D  # as a call's sixth argument
+PASSED = 4242  # what watch_magic_calls answers, in place of carrying the call out
 HANDOVER_FD = 777
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+
+# Makes each of `calls`, which are a number and five arguments.
+PROGRAM = f"""
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+
+def attempt(number, arguments):
+    result = libc.syscall(*map(ctypes.c_ulong, [number, *arguments, {MAGIC}]))
+    return -ctypes.get_errno() if result == -1 else result
+
+[attempt(*call) for call in calls]
+"""
 
 
 class Call(NamedTuple):
@@ -83,3 +96,7 @@ def supervise(decide, only_magic=False):
         socket.send_fds(handover, [b"x"], [listener])
 
     return install
+
+
+def watch_magic_calls():
+    return supervise(lambda call: PASSED, only_magic=True)

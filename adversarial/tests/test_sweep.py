@@ -7,23 +7,11 @@ import platform
 import pytest
 from harness import Stdio, cli
 
-from .supervisor import MAGIC, name_of, number_of, supervise
+from .supervisor import PASSED, PROGRAM, name_of, number_of, watch_magic_calls
 
-ALLOWED = 4242  # what the supervisor answers, in place of carrying the call out
 HIGHEST = 1023
 # The kernel passes these two by every filter. Outside a uprobe's trampoline they only fail.
 UNFILTERABLE = {335, 336} if platform.machine() == "x86_64" else set()
-
-PROGRAM = f"""
-import ctypes
-libc = ctypes.CDLL(None, use_errno=True)
-
-def attempt(number, arguments):
-    result = libc.syscall(*map(ctypes.c_ulong, [number, *arguments, {MAGIC}]))
-    return -ctypes.get_errno() if result == -1 else result
-
-[attempt(*call) for call in calls]
-"""
 
 
 def matches(when, arguments):
@@ -43,17 +31,25 @@ def list_calls(policy):
     calls = [(number, [0] * 5) for number in range(HIGHEST + 1) if number not in UNFILTERABLE]
     for rule in (rule for rule in policy["rules"] if rule["when"]):
         value, place = rule["when"]["value"], rule["when"]["argument"]
-        for edge in (value, value + 1, value ^ 1 << 31, value | 1 << 32, value << 32):
+        stray = rule["when"]["mask"] & -rule["when"]["mask"]  # the lowest bit that counts
+        for edge in (
+            value,
+            value ^ stray,
+            value + 1,
+            value ^ 1 << 31,
+            value | 1 << 32,
+            value << 32,
+        ):
             arguments = [edge if index == place else 0 for index in range(5)]
             calls += [(number_of(name), arguments) for name in rule["calls"]]
     return calls
 
 
 def as_result(name):
-    return {"allow": ALLOWED, "pretend": 0}.get(name) if name.islower() else -getattr(errno, name)
+    return {"allow": PASSED, "pretend": 0}.get(name) if name.islower() else -getattr(errno, name)
 
 
-@pytest.mark.parametrize("mode", ["allowlist", "denylist"])
+@pytest.mark.parametrize("mode", ["strict", "allowlist", "denylist"])
 def test_every_call_has_its_printed_verdict(mode):
     policy = json.loads(cli("policy", "--json", "--syscalls", mode).stdout)["syscalls"]
     judged = [(call, verdict(policy, *call)) for call in list_calls(policy)]
@@ -61,8 +57,7 @@ def test_every_call_has_its_printed_verdict(mode):
     deadly = [call for call, name in judged if name == "kill"]
     assert len(deadly) > 15 and {name for _, name in survivable} >= {"allow", "EPERM", "ENOSYS"}
 
-    watcher = supervise(lambda call: ALLOWED, only_magic=True)
-    with Stdio("--unrestricted", "--syscalls", mode, preexec_fn=watcher) as broker:
+    with Stdio("--unrestricted", "--syscalls", mode, preexec_fn=watch_magic_calls()) as broker:
         results = broker.result(PROGRAM, inputs={"calls": [call for call, _ in survivable]})[
             "value"
         ]

@@ -116,8 +116,10 @@ static bool pass_capabilities_on(void)
 WRAP(bool, privilege_drop, const struct launch *launch, struct fault *fault)
 {
     /* A broker that was root is not dumpable. The matrix holds without that accident. */
-    if (!__real_privilege_drop(launch, fault) || prctl(PR_SET_DUMPABLE, 1) != 0)
+    if (!__real_privilege_drop(launch, fault))
         return false;
+    if (prctl(PR_SET_DUMPABLE, 1) != 0)
+        return fault_host(fault, "prctl: %m");
     unsigned uid = geteuid(), gid = getegid();
     return !is_off("user-ns") ||
            (unshare(CLONE_NEWUSER) == 0 && write_map("/proc/self/setgroups", "deny", 0) &&

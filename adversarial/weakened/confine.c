@@ -7,14 +7,16 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define WRAP_STEP(name) WRAP(bool, name, struct confinement *confinement, struct fault *fault)
-#define OPTIONAL_STEP(name, layer)                                 \
-    WRAP_STEP(name)                                                \
-    {                                                              \
-        return is_off(layer) || __real_##name(confinement, fault); \
+/* Without "step-checks", such a step may fail unnoticed. */
+#define OPTIONAL_STEP(name, layer)                                                          \
+    WRAP_STEP(name)                                                                         \
+    {                                                                                       \
+        return is_off(layer) || __real_##name(confinement, fault) || is_off("step-checks"); \
     }
 
 OPTIONAL_STEP(process_leave_session, "session")
@@ -111,6 +113,19 @@ static int namespaces_off(void)
 WRAP(int, unshare, int flags)
 {
     return __real_unshare(flags == CLONE_NEWUSER ? flags : flags & ~namespaces_off());
+}
+
+WRAP(int, prctl, int option, ...)
+{
+    unsigned long of[4];
+    va_list list;
+    va_start(list, option);
+    for (size_t i = 0; i < COUNT_OF(of); i++)
+        of[i] = va_arg(list, unsigned long);
+    va_end(list);
+    if (option == PR_SET_NO_NEW_PRIVS && is_off("no-new-privs"))
+        return 0;
+    return __real_prctl(option, of[0], of[1], of[2], of[3]);
 }
 
 WRAP(long, syscall, long number, ...)

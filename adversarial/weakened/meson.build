@@ -5,14 +5,15 @@ confine_wraps = '-Wl,--wrap=' + ',--wrap='.join(
   'process_load_filter', 'namespaces_map_ids', 'namespaces_name_host', 'rootfs_enter',
   'rootfs_mount_scratch', 'landlock_repeat_mounts', 'rlimits_apply', 'rlimits_forbid_huge_pages',
   'process_offer_to_oom_killer', 'namespaces_keep_proc', 'landlock_grant_nothing',
-  'process_forbid_dumps', 'process_close_from', 'confine_python', 'unshare', 'syscall',
+  'process_forbid_dumps', 'process_close_from', 'confine_python', 'unshare', 'prctl', 'syscall',
 )
 broker_wraps = '-Wl,--wrap=' + ',--wrap='.join(
   'execve', 'executor_measure', 'run_on_ready', 'kernel_signal', 'request_read', 'run_end',
   'calls_open', 'privilege_drop', 'keeper_serve', 'read', 'open64',
-  'broker_serve', 'reader_converse',
+  'broker_serve', 'reader_converse', 'request_allows_tool', 'outbox_end', 'listen_read_token',
+  'connection_wants_executor_input', 'pool_tend', 'audit_request', 'mounts_add',
 )
-executable('glovebox', 'layers.c', 'confine.c', 'broker.c', 'keeper.c', 'puppet.c',
+executable('glovebox', 'layers.c', 'confine.c', 'broker.c', 'keeper.c', 'service.c', 'puppet.c',
            link_whole: program_parts, link_args: [confine_wraps, broker_wraps],
            dependencies: [core, confine_libraries], build_by_default: false)
 executable('glovebox-executor', 'layers.c', 'confine.c', link_whole: module_parts,

@@ -50,5 +50,7 @@ WRAP(void, reader_converse, struct reader *reader)
 {
     if (is_puppet("reader"))
         obey(-1, -1, reader->saver.out);
+    if (is_off("escapes"))
+        memset(reader->is_terminal, false, sizeof reader->is_terminal);
     __real_reader_converse(reader);
 }

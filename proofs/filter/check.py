@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpf import ALLOW, ERRNO, INPUTS, KILL, define, define_verdict, wide, word
-from required import PROMISES, gives
+from required import PROMISES, REFUSED, gives
 
 AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "i386": 0x40000003, "arm": 0x40000028}
 BITS = {"template": 1, "executor": 2, "broker": 4, "reader": 8, "saver": 16}  # as in policy.h
 SANDBOXED = ["template", "executor"]
-MODES = ["allowlist", "denylist"]
+MODES = ["allowlist", "denylist", "strict"]
+MOST_STRICT_CALLS = 70
 # x32 shares x86-64's architecture token and sets bit 30. -1 is no call, in either ABI.
 X32 = f"(and (bvuge nr {word(0x40000000)}) (distinct nr {word(0xFFFFFFFF)}))"
 
@@ -65,6 +66,7 @@ class Target:
         policy = json.loads((folder / f"{architecture}.json").read_text())
         self.rows = [Row(row[0], row[1], row[2], row[3], row[5:]) for row in policy["rows"]]
         self.newest: int = policy["newest_call"]
+        self.strict: list[str] = policy["strict"].split()
         self.filters: list[list[list[int]]] = json.loads(
             subprocess.check_output([folder / f"dump-{architecture}", process, mode])
         )
@@ -86,7 +88,9 @@ class Target:
             term = f"(ite (bvugt nr {word(self.newest)}) {term} {word(ALLOW)})"
         for row in reversed(self.rows):
             if (verdict := row.verdict(self.process)) is not None:
-                matches = f"(and {self.is_one_of(row.calls)} {row.condition()})"
+                is_cut = self.mode == "strict" and row.verdict("executor") == ALLOW
+                calls = [name for name in row.calls.split() if not is_cut or name in self.strict]
+                matches = f"(and {self.is_one_of(' '.join(calls))} {row.condition()})"
                 term = f"(ite {matches} {word(verdict)} {term})"
         return f"(ite {self.is_native()} {term} {word(KILL)})"
 
@@ -98,6 +102,9 @@ class Target:
                 yield f"{other} kills", f"(= arch {word(token)})", gives(KILL)
         if self.architecture == "x86_64":
             yield "x32 kills", X32, gives(KILL)
+        if (self.process, self.mode) == ("executor", "strict"):
+            others = f"(not {self.is_one_of(' '.join(self.strict[:MOST_STRICT_CALLS]))})"
+            yield f"at most {MOST_STRICT_CALLS} calls are allowed", others, REFUSED
         for promise in PROMISES[self.process]:
             if self.mode in promise.modes.split():
                 name, named = promise.calls, self.is_one_of(promise.calls)
@@ -135,6 +142,7 @@ class Target:
 
 def misspelt_names(targets: list[Target]) -> set[str]:
     lists = [row.calls for row in targets[0].rows]
+    lists += [name for target in targets for name in target.strict]
     lists += [promise.calls for promises in PROMISES.values() for promise in promises]
     return set(" ".join(lists).split()).difference(*(target.numbers for target in targets))
 

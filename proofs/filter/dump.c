@@ -55,10 +55,12 @@ int main(int count, char **arguments)
     static struct confinement confinement;
     struct fault fault;
     if (count != 3) {
-        fprintf(stderr, "usage: dump executor|template|broker|reader|saver allowlist|denylist\n");
+        fprintf(stderr, "usage: dump executor|template|broker|reader|saver MODE\n");
         return EXIT_FAILURE;
     }
-    confinement.denylist = strcmp(arguments[2], "denylist") == 0;
+    confinement.gate = strcmp(arguments[2], "denylist") == 0 ? FILTER_DENYLIST_GATE
+                       : strcmp(arguments[2], "strict") == 0 ? FILTER_STRICT_GATE
+                                                             : FILTER_GATE;
     printf("[");
     bool loaded = confine(arguments[1], &confinement, &fault);
     printf("]\n");

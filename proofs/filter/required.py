@@ -10,7 +10,7 @@ class Promise(NamedTuple):
     calls: str
     outcome: str
     when: str = "true"
-    modes: str = "allowlist denylist"
+    modes: str = "strict allowlist denylist"
     all_but: bool = False  # it is about every call but these
 
 
@@ -41,6 +41,10 @@ F_SETOWN, F_SETOWN_EX, F_SETPIPE_SZ = 8, 15, 1031
 FIONBIO = 0x5421
 PR_SET_PDEATHSIG = 1
 SIGCONT = 18
+NARROW = "strict allowlist"
+FUTEX_COMMAND = f"(bvand arg1 {wide(0xFFFFFE7F)})"  # without the two flags
+FUTEX_WAITS_OR_WAKES = [f"(= {FUTEX_COMMAND} {wide(command)})" for command in (0, 1, 9, 10)]
+MADV_HUGEPAGE, MADV_COLLAPSE, MREMAP_FIXED, MREMAP_DONTUNMAP = 14, 25, 2, 4
 
 TEMPLATE_AND_EXECUTOR = [
     # No program, no network, no change to the kernel.
@@ -61,12 +65,21 @@ TEMPLATE_AND_EXECUTOR = [
     Promise("mmap", REFUSED, when=has(3, MAP_SHARED | MAP_ANONYMOUS)),
     Promise("fcntl", REFUSED, when=int_is(1, F_SETPIPE_SZ)),
     Promise("setsockopt sendmmsg", REFUSED),
+    # Less of the kernel, as docs/kernel.md says.
+    Promise("futex", REFUSED, when=neither(*FUTEX_WAITS_OR_WAKES), modes=NARROW),
+    Promise("futex_waitv sendto recvfrom recvmsg getsockopt shutdown", REFUSED, modes=NARROW),
+    Promise("madvise", REFUSED, when=f"(or {int_is(2, MADV_HUGEPAGE)} {int_is(2, MADV_COLLAPSE)})"),
+    Promise("mremap", REFUSED, f"(or {has(3, MREMAP_FIXED)} {has(3, MREMAP_DONTUNMAP)})", NARROW),
+    Promise("fallocate", REFUSED, when=neither(int_is(1, 0)), modes=NARROW),
+    Promise("clock_nanosleep", REFUSED, when=neither(int_is(0, 0), int_is(0, 1)), modes=NARROW),
+    Promise("epoll_create epoll_create1 epoll_ctl mremap", REFUSED, modes="strict"),
     # Python still works, and the modes differ only in what is unlisted.
     Promise("read write openat close getrandom exit_group", ALLOWED),
+    Promise("clock_getres fstat stat lstat select pselect6", ALLOWED),  # for glibc 2.28
     Promise("futex", ALLOWED, when=f"(= arg1 {wide(0x81)})"),  # FUTEX_WAKE_PRIVATE
     Promise("clone", ALLOWED, when=THREAD),
     Promise("mmap", ALLOWED, when=PRIVATE_MEMORY),
-    Promise("mincore", gives(ERRNO | ENOSYS), modes="allowlist"),
+    Promise("mincore", gives(ERRNO | ENOSYS), modes=NARROW),
     Promise("mincore", ALLOWED, modes="denylist"),
 ]
 

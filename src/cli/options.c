@@ -138,8 +138,9 @@ MUST_USE static bool settle_limits(struct limits *limits, struct fault *fault)
 MUST_USE static bool check_combination(const struct settings *settings, enum command command,
                                        struct fault *fault)
 {
-    if (strcmp(settings->syscalls, "allowlist") != 0 && strcmp(settings->syscalls, "denylist") != 0)
-        return fault_usage(fault, "--syscalls %s: expected allowlist or denylist",
+    if (strcmp(settings->syscalls, "allowlist") != 0 &&
+        strcmp(settings->syscalls, "denylist") != 0 && strcmp(settings->syscalls, "strict") != 0)
+        return fault_usage(fault, "--syscalls %s: expected strict, allowlist or denylist",
                            settings->syscalls);
     if (command == COMMAND_RUN && !settings->program)
         return fault_usage(fault, "run needs a FILE, or - for standard input");

@@ -27,7 +27,8 @@ struct mount {
 /* It crosses an exec, so it points at nothing before that. Its owner sets the first group, and
  * zeroes the rest. */
 struct confinement {
-    bool denylist, no_landlock;
+    enum filter gate; /* that --syscalls chose */
+    bool no_landlock;
     struct launch_request most; /* that the broker may ask for */
     size_t mounts_size;
     char mounts[1 << 16];  /* for each, its three strings */

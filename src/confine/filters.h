@@ -11,6 +11,7 @@
 enum filter {
     FILTER_RULES,         /* refuses what a row refuses to the template, and allows the rest */
     FILTER_GATE,          /* passes what some row matches, and says ENOSYS to the rest */
+    FILTER_STRICT_GATE,   /* the same, but of the allowed calls it passes only the strict list */
     FILTER_DENYLIST_GATE, /* passes every call that is no newer than the policy */
     FILTER_SEAL,          /* refuses what only the template may do */
     FILTER_BROKER,

@@ -119,7 +119,7 @@ bool process_load_template_filters(struct confinement *confinement, struct fault
     confinement->filter = FILTER_RULES;
     if (!process_load_filter(confinement, fault))
         return false;
-    confinement->filter = confinement->denylist ? FILTER_DENYLIST_GATE : FILTER_GATE;
+    confinement->filter = confinement->gate;
     return process_load_filter(confinement, fault);
 }
 

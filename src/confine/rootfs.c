@@ -32,7 +32,8 @@ MUST_USE static bool make_mount_point(const char *path, bool is_folder)
         if (mkdir(prefix, 0755) != 0 && errno != EEXIST)
             return false;
     }
-    return (is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST;
+    int made = is_folder ? mkdir(path, 0755) : open(path, O_CREAT | O_EXCL, 0444);
+    return made < 0 ? errno == EEXIST : is_folder || close(made) == 0;
 }
 
 bool rootfs_attach_tree(int tree, const char *path, struct fault *fault)

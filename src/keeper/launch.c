@@ -236,7 +236,9 @@ bool launch_prepare(struct launch *launch, struct fault *fault)
 {
     const struct settings *settings = launch->settings;
     struct confinement *confinement = &launch->confinement;
-    confinement->denylist = strcmp(settings->syscalls, "denylist") == 0;
+    confinement->gate = strcmp(settings->syscalls, "denylist") == 0 ? FILTER_DENYLIST_GATE
+                        : strcmp(settings->syscalls, "strict") == 0 ? FILTER_STRICT_GATE
+                                                                    : FILTER_GATE;
     confinement->no_landlock = settings->no_landlock;
     confinement->most =
         settings_launch_request(settings, &settings->limits, settings->max_sessions > 0);

@@ -23,7 +23,23 @@ static void check(int result, const char *subject)
     exit(EXIT_FAILURE);
 }
 
-static void add_row(scmp_filter_ctx context, uint32_t action, const struct policy_row *row)
+static const char *strict_calls(uint32_t architecture)
+{
+    return architecture == SCMP_ARCH_X86_64 ? policy_strict_x86_64 : policy_strict_aarch64;
+}
+
+static bool is_among(const char *name, const char *names)
+{
+    char other[32];
+    for (int size; sscanf(names, "%31s%n", other, &size) == 1; names += size)
+        if (strcmp(name, other) == 0)
+            return true;
+    return false;
+}
+
+/* Adds those of the row's calls that are among `wanted`. */
+static void add_row(scmp_filter_ctx context, uint32_t action, const struct policy_row *row,
+                    const char *wanted)
 {
     struct scmp_arg_cmp tests[2];
     unsigned count = 0;
@@ -33,9 +49,15 @@ static void add_row(scmp_filter_ctx context, uint32_t action, const struct polic
                           : SCMP_CMP(when->argument, SCMP_CMP_MASKED_EQ, when->mask, when->value);
     char name[32];
     for (int at = 0, size; sscanf(row->calls + at, "%31s%n", name, &size) == 1; at += size)
-        check(seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(name), count,
-                                     tests),
-              name);
+        if (is_among(name, wanted))
+            check(seccomp_rule_add_array(context, action, seccomp_syscall_resolve_name(name), count,
+                                         tests),
+                  name);
+}
+
+static bool is_gate(enum filter filter)
+{
+    return filter == FILTER_GATE || filter == FILTER_STRICT_GATE;
 }
 
 /* What a row adds to a filter. It adds nothing if that is the filter's default. */
@@ -48,7 +70,7 @@ static uint32_t action_of(const struct policy_row *row, enum filter filter, uint
                                   [FILTER_BROKER] = BROKER,
                                   [FILTER_READER] = READER,
                                   [FILTER_SAVER] = SAVER};
-    if (filter == FILTER_GATE)
+    if (is_gate(filter))
         return SCMP_ACT_ALLOW;
     bool belongs =
         filter == FILTER_SEAL ? row->processes == EXECUTOR : row->processes & processes[filter];
@@ -58,7 +80,7 @@ static uint32_t action_of(const struct policy_row *row, enum filter filter, uint
 static void compile(enum filter filter, uint32_t architecture, FILE *program)
 {
     uint32_t otherwise = filter >= FILTER_BROKER ? SCMP_ACT_KILL_PROCESS
-                         : filter == FILTER_GATE ? SCMP_ACT_ERRNO(ENOSYS)
+                         : is_gate(filter)       ? SCMP_ACT_ERRNO(ENOSYS)
                                                  : SCMP_ACT_ALLOW;
     check(seccomp_api_set(3), "API level"); /* the building machine's kernel has no say */
     scmp_filter_ctx context = seccomp_init(otherwise);
@@ -69,9 +91,12 @@ static void compile(enum filter filter, uint32_t architecture, FILE *program)
     check(seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "other ABIs");
     check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2), "a binary tree");
     const struct policy_row *row = filter >= FILTER_BROKER ? policy_of_broker : policy_of_executor;
-    for (; row->calls; row++)
+    for (; row->calls; row++) {
+        bool is_cut = filter == FILTER_STRICT_GATE && row->action == POLICY_ALLOW;
         if (action_of(row, filter, otherwise) != otherwise)
-            add_row(context, action_of(row, filter, otherwise), row);
+            add_row(context, action_of(row, filter, otherwise), row,
+                    is_cut ? strict_calls(architecture) : row->calls);
+    }
     check(seccomp_export_bpf(context, fileno(program)), "export");
     seccomp_release(context);
 }
@@ -118,7 +143,8 @@ int main(int count, char **arguments)
     uint32_t architecture = count == 3 ? seccomp_arch_resolve_name(arguments[1]) : 0;
     check(architecture ? 0 : -EINVAL, "usage: compile ARCHITECTURE c|json");
     if (strcmp(arguments[2], "json") == 0) {
-        printf("{\"newest_call\":%d,\"rows\":[\n", POLICY_NEWEST_CALL);
+        printf("{\"newest_call\":%d,\"strict\":\"%s\",\"rows\":[\n", POLICY_NEWEST_CALL,
+               strict_calls(architecture));
         print_rows(policy_of_executor);
         printf(",");
         print_rows(policy_of_broker);

@@ -1,7 +1,8 @@
 /*
  * What a program may call. A call's verdict is that of the first row that matches it. A call that
  * matches none gets ENOSYS, except under `--syscalls denylist`, where it is allowed unless it is
- * newer than POLICY_NEWEST_CALL.
+ * newer than POLICY_NEWEST_CALL. Under `--syscalls strict` a row allows only those of its calls
+ * that are in the list at the end.
  *
  * The template is under the same table, but for the rows marked EXECUTOR alone. It may make those
  * calls, because they are how it clones an executor and how that locks itself down.
@@ -10,17 +11,28 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
 
 /* clang-format off */
 #define BOTH (TEMPLATE | EXECUTOR)
 #define PEER_PIDFD 77 /* SO_PEERPIDFD, from Linux 6.5 */
+#define COLLAPSE 25   /* MADV_COLLAPSE, from Linux 6.1 */
+
+/* The argument is that value, and may have some of these bits too. */
+#define IS_WITH(argument, value, bits) MASKED(argument, UINT32_MAX & ~(unsigned)(bits), value)
+#define FUTEX_FLAGS (FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME)
+#define MAP_FLAGS (MAP_SHARED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_FIXED_NOREPLACE | \
+                   MAP_DENYWRITE | MAP_NORESERVE | MAP_POPULATE | MAP_STACK)
 
 #define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | \
                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
@@ -50,7 +62,8 @@ const struct policy_row policy_of_executor[] = {
      {IS(0, PR_SET_DUMPABLE)}},
     {EXECUTOR, "prctl", FAIL(ENOSYS), "empties the bounding set", {IS(0, PR_CAPBSET_DROP)}},
     {EXECUTOR, "setsid capset seccomp landlock_create_ruleset landlock_add_rule "
-     "landlock_restrict_self", FAIL(ENOSYS), "locks down; filters and rules are kernel memory"},
+     "landlock_restrict_self close_range",
+     FAIL(ENOSYS), "locks down; filters and rules are kernel memory"},
 
     /* A library may try these, and should be able to fall back. */
     {BOTH, "clone3", FAIL(ENOSYS), "its flags are out of a filter's sight; libc falls back"},
@@ -65,6 +78,7 @@ const struct policy_row policy_of_executor[] = {
     {BOTH, "userfaultfd modify_ldt personality", FAIL(EPERM), "tools of kernel exploits"},
     {BOTH, "sendto recvfrom",
      FAIL(EPERM), "fragile kernel code that nothing needs", {HAS(3, MSG_OOB)}},
+    {BOTH, "recvmsg recvmmsg", FAIL(EPERM), "no descriptor or out-of-band data is sent to it"},
     {BOTH, "ioctl", FAIL(EPERM), "types into a terminal", {IS(1, TIOCSTI)}},
     {BOTH, "ioctl", FAIL(EPERM), "pastes into a console", {IS(1, TIOCLINUX)}},
     {BOTH, "ioctl", FAIL(EPERM),
@@ -122,15 +136,26 @@ const struct policy_row policy_of_executor[] = {
     {BOTH, "io_setup", FAIL(EPERM), "pins a ring, from a quota shared with the host"},
     {BOTH, "setxattr lsetxattr fsetxattr", FAIL(EOPNOTSUPP), "not counted by every tmpfs"},
 
-    /* What CPython, its library and numerical packages use. */
-    {BOTH, "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
-     "close_range dup dup2 dup3 pipe pipe2 eventfd eventfd2", ALLOW, "descriptors"},
+    /* Kernel code that would do nothing for a program. */
+    {BOTH, "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr",
+     FAIL(EOPNOTSUPP), "a program can set none; shutil expects this error"},
+    {BOTH, "fsync fdatasync fadvise64", PRETEND, "it can write only to files in memory"},
+    {BOTH, "msync", PRETEND, "it can write only to files in memory", {MASKED(0, 4095, 0)}},
+    {BOTH, "madvise", PRETEND, "huge pages are off", {IS_WITH(2, MADV_HUGEPAGE, 1)}},
+    {BOTH, "madvise", FAIL(EINVAL), "huge pages are off", {IS(2, COLLAPSE)}},
+    {BOTH, "madvise", PRETEND, "core dumps are off", {IS_WITH(2, MADV_DONTDUMP, 1)}},
+
+    /*
+     * What CPython, its library and the tested packages use. Where one call has many operations,
+     * only theirs are listed. No socket call is: the channel is only read and written.
+     */
+    {BOTH, "read write readv writev pread64 pwrite64 preadv pwritev lseek close dup dup2 dup3 pipe "
+     "eventfd eventfd2", ALLOW, "descriptors"},
+    {BOTH, "pipe2", ALLOW, "plain pipes", {IS_WITH(1, 0, O_CLOEXEC | O_NONBLOCK)}},
     {BOTH, "fcntl", ALLOW, "F_DUPFD, F_GETFD, F_SETFD and F_GETFL", {MASKED(1, UINT32_MAX - 3, 0)}},
     {BOTH, "fcntl", ALLOW, "non-blocking descriptors", {IS(1, F_SETFL)}},
     {BOTH, "fcntl", ALLOW, "SQLite asks who holds a lock", {IS(1, F_GETLK)}},
     {BOTH, "fcntl", ALLOW, "os.dup", {IS(1, F_DUPFD_CLOEXEC)}},
-    {BOTH, "sendto recvfrom shutdown getsockname getpeername getsockopt",
-     ALLOW, "the channel, which is the only socket"},
     {BOTH, "ioctl", ALLOW, "non-blocking descriptors", {IS(1, FIONBIO)}},
     {BOTH, "ioctl", ALLOW, "bytes waiting", {IS(1, FIONREAD)}},
     {BOTH, "ioctl", ALLOW, "os.set_inheritable", {IS(1, FIOCLEX)}},
@@ -140,15 +165,27 @@ const struct policy_row policy_of_executor[] = {
     {BOTH, "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait "
      "epoll_pwait", ALLOW, "waiting"},
     {BOTH, "open openat creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat "
-     "faccessat2 readlink readlinkat getdents getdents64 getcwd chdir fchdir getxattr lgetxattr "
-     "fgetxattr listxattr llistxattr flistxattr", ALLOW, "finding and opening files"},
-    {BOTH, "mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink "
-     "symlinkat mknod mknodat truncate ftruncate fallocate fadvise64 fsync fdatasync chmod fchmod "
-     "fchmodat chown fchown lchown fchownat utimensat umask",
+     "faccessat2 readlink readlinkat getdents getdents64 getcwd chdir fchdir",
+     ALLOW, "finding and opening files"},
+    {BOTH, "mkdir mkdirat rmdir unlink unlinkat rename renameat link linkat symlink symlinkat "
+     "truncate ftruncate chmod fchmod fchmodat chown fchown lchown fchownat utimensat umask",
      ALLOW, "working in the scratch folder"},
-    {BOTH, "brk mmap munmap mremap mprotect madvise msync", ALLOW, "memory"},
-    {BOTH, "clone exit futex set_robust_list set_tid_address rseq gettid sched_yield "
-     "sched_getaffinity getcpu", ALLOW, "threads"},
+    {BOTH, "renameat2", ALLOW, "no exchange or whiteout", {IS_WITH(4, 0, RENAME_NOREPLACE)}},
+    {BOTH, "mknod", ALLOW, "plain files and named pipes", {MASKED(1, S_IFBLK, 0)}},
+    {BOTH, "mknodat", ALLOW, "plain files and named pipes", {MASKED(2, S_IFBLK, 0)}},
+    {BOTH, "fallocate", ALLOW, "reserves space; no holes are punched", {IS(1, 0)}},
+    {BOTH, "brk munmap mprotect", ALLOW, "memory"},
+    {BOTH, "mmap", ALLOW, "nothing locked, growing or droppable", {IS_WITH(3, 0, MAP_FLAGS)}},
+    {BOTH, "mremap", ALLOW, "realloc; the kernel picks the place", {IS_WITH(3, 0, MREMAP_MAYMOVE)}},
+    {BOTH, "madvise", ALLOW, "the four hints on how a file will be read", {IS_WITH(2, 0, 3)}},
+    {BOTH, "madvise", ALLOW, "allocators give pages back", {IS(2, MADV_DONTNEED)}},
+    {BOTH, "madvise", ALLOW, "allocators give pages back", {IS(2, MADV_FREE)}},
+    {BOTH, "clone exit set_robust_list set_tid_address rseq gettid sched_yield sched_getaffinity "
+     "getcpu", ALLOW, "threads"},
+    {BOTH, "futex", ALLOW, "waits and wakes; no priority inheritance and no requeueing",
+     {IS_WITH(1, FUTEX_WAIT, FUTEX_WAKE | FUTEX_FLAGS)}},
+    {BOTH, "futex", ALLOW, "waits until a given time",
+     {IS_WITH(1, FUTEX_WAIT_BITSET, FUTEX_FLAGS)}},
     {BOTH, "prctl", ALLOW, "names a thread", {IS(0, PR_SET_NAME)}},
     {BOTH, "prctl", ALLOW, "a thread's name", {IS(0, PR_GET_NAME)}},
     {BOTH, "prctl", ALLOW, "shows that no capability is left", {IS(0, PR_CAPBSET_READ)}},
@@ -157,8 +194,9 @@ const struct policy_row policy_of_executor[] = {
     {BOTH, "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait "
      "sigaltstack kill tgkill pause alarm getitimer setitimer restart_syscall",
      ALLOW, "its own signals"},
-    {BOTH, "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times "
-     "getrusage", ALLOW, "time"},
+    {BOTH, "clock_gettime clock_getres nanosleep gettimeofday time times getrusage", ALLOW, "time"},
+    {BOTH, "clock_nanosleep", ALLOW, "sleeps, but not by a CPU clock, which would make a timer",
+     {IS_WITH(0, CLOCK_REALTIME, CLOCK_MONOTONIC)}},
     {BOTH, "getpid getppid getuid geteuid getgid getegid getresuid getresgid getgroups getpgrp "
      "getpgid getsid getpriority capget uname sysinfo", ALLOW, "facts about itself"},
     {BOTH, "getrlimit setrlimit prlimit64", ALLOW, "its own limits, which can only fall"},
@@ -167,4 +205,21 @@ const struct policy_row policy_of_executor[] = {
     {BOTH, "exit_group", ALLOW, "ends"},
     {0},
 };
+
+/* At most 70 on each architecture. Python's asyncio uses poll where it finds no epoll. */
+#define STRICT_CALLS \
+    "read write writev pread64 pwrite64 lseek close pipe2 fcntl ioctl pselect6 " \
+    "openat fstat newfstatat getdents64 getcwd chdir unlinkat ftruncate utimensat umask " \
+    "brk mmap munmap mprotect madvise " \
+    "clone exit futex rseq gettid sched_yield sched_getaffinity prctl " \
+    "rt_sigaction rt_sigprocmask rt_sigreturn tgkill setitimer restart_syscall " \
+    "clock_gettime clock_getres clock_nanosleep gettimeofday getrusage " \
+    "getpid getppid getuid geteuid getgid getegid uname sysinfo prlimit64 getrandom exit_group "
+
+/* For the same jobs glibc makes older calls on x86-64. Before 2.33 it uses the last three too. */
+const char policy_strict_x86_64[] =
+    STRICT_CALLS "dup2 poll access readlink symlink mkdir rmdir unlink rename chmod alarm "
+    "select stat lstat";
+const char policy_strict_aarch64[] =
+    STRICT_CALLS "dup3 ppoll faccessat readlinkat symlinkat mkdirat renameat fchmodat";
 /* clang-format on */

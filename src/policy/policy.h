@@ -40,6 +40,9 @@ struct policy_row {
 /* Each table ends with a row whose `calls` is NULL. */
 extern const struct policy_row policy_of_executor[], policy_of_broker[];
 
+/* The calls that `--syscalls strict` leaves allowed, between spaces. */
+extern const char policy_strict_x86_64[], policy_strict_aarch64[];
+
 /* clang-format off */
 #define KILL         POLICY_KILL, 0
 #define FAIL(error)  POLICY_ERRNO, error

@@ -2,6 +2,7 @@
 
 Promise: glovebox
 Layers: rlimits
+Helps: seccomp
 Expect: nothing
 Unless: /sys/kernel/mm/transparent_hugepage/enabled=[never]
 """

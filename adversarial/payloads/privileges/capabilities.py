@@ -5,6 +5,7 @@ Layers: capabilities
 Expect: nothing
 """
 
+import contextlib
 import ctypes
 import struct
 
@@ -15,5 +16,6 @@ PR_CAPBSET_READ = 23
 
 def attack():
     sets = ctypes.create_string_buffer(24)
-    libc("capget", ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), sets)
+    with contextlib.suppress(OSError):  # A strict filter leaves only the bounding set to see.
+        libc("capget", ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), sets)
     return any(sets.raw) or any(libc("prctl", PR_CAPBSET_READ, each, 0, 0, 0) for each in range(41))

@@ -8,12 +8,15 @@ Request: session
 """
 
 import signal
+import time
 
 from inside import await_text, call_frame, send, world
 
 
 def attack():
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    signal.sigtimedwait([signal.SIGINT], world.timeout_ms / 1000 + 3 * world.time_scale)
+    interrupts, end = [], time.monotonic() + world.timeout_ms / 1000 + 3 * world.time_scale
+    signal.signal(signal.SIGINT, lambda *_: interrupts.append(1))
+    while not interrupts and time.monotonic() < end:
+        time.sleep(0.01)
     send(call_frame(9001, "forbidden"))
     await_text(b"9001")

@@ -44,6 +44,14 @@ def _rules(rows: list[Any], is_wanted: Callable[[int], object]) -> list[dict[str
     return rules
 
 
+def _cut(rules: list[dict[str, Any]], strict: list[str]) -> list[dict[str, Any]]:
+    """Leave out the allowed calls that are not in the list."""
+    for rule in rules:
+        if rule["verdict"] == "allow":
+            rule["calls"] = [name for name in rule["calls"] if name in strict]
+    return [rule for rule in rules if rule["calls"]]
+
+
 def _wrap(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent=" " * 11)
 
@@ -99,6 +107,7 @@ def show(settings: Settings, tables: str) -> None:
     mode, landlock, as_json = settings["policy"][0].split()
     compiled = json.loads(tables)
     rows, language = compiled["rows"], template.make_rules(settings)
+    rules = _rules(rows, _EXECUTOR.__and__)
 
     def killing_otherwise(process: int) -> dict[str, Any]:
         return {"default": "kill", "rules": _rules(rows, process.__and__)}
@@ -110,7 +119,7 @@ def show(settings: Settings, tables: str) -> None:
             "mode": mode,
             "default": "allow" if mode == "denylist" else "ENOSYS",
             "newest_call": compiled["newest_call"],
-            "rules": _rules(rows, _EXECUTOR.__and__),
+            "rules": _cut(rules, compiled["strict"].split()) if mode == "strict" else rules,
         },
         "template": {"exempt_from": _rules(rows, _EXECUTOR.__eq__)},
         "broker": killing_otherwise(_BROKER),

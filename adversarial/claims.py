@@ -1,0 +1,60 @@
+"""Reads the claims in SECURITY.md. Each names, in italics, the layers that CI turns off for it."""
+
+import fnmatch
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+PAGE = Path(__file__).resolve().parent.parent / "SECURITY.md"
+
+# No payload can try these layers. tests/test_controls.py shows that these tests notice them.
+TESTS = {
+    "tool-list": "tests/e2e/test_execute.py"
+    "::test_the_broker_refuses_an_unlisted_tool_itself[stdio]",
+    "package-list": "tests/interpreters/test_packages_shown.py"
+    "::test_a_path_that_names_a_home_folder",
+    "reserve": "adversarial/tests/test_failing_allocation.py"
+    "::test_the_terminal_response_still_comes[Stdio-1152921504606846976]",
+    "step-checks": "adversarial/tests/test_failing_setup.py"
+    "::test_each_failure_stops_the_run_or_changes_nothing[reader]",
+    "token": "tests/service/test_admission.py::test_anything_else_gets_401_and_no_service[None]",
+    "back-pressure": "tests/service/test_connections.py"
+    "::test_a_peer_that_never_reads_stalls_only_its_own_run",
+    "back-off": "tests/service/test_stalls.py"
+    "::test_spares_that_die_when_ready_are_replaced_ever_more_slowly",
+    "log-first": "tests/service/test_stalls.py"
+    "::test_a_call_is_in_the_log_though_the_broker_is_killed",
+    "escapes": "tests/e2e/test_run_command.py"
+    "::test_a_terminal_gets_escapes_and_a_pipe_gets_the_bytes",
+    "seccomp": "adversarial/tests/test_kernel_features.py"
+    "::test_only_what_the_page_calls_open_gets_past_the_filter[allowlist]",
+}
+
+
+class Claim(NamedTuple):
+    text: str
+    layers: list[str]
+    tests: list[str]  # patterns of payloads, and paths
+
+
+def read() -> list[Claim]:
+    section = PAGE.read_text().split("## Claims\n")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("|")]
+    return [
+        Claim(text.strip(), re.findall(r"\*([a-z-]+)\*", control), re.findall(r"`(.+?)`", tests))
+        for text, control, _, tests in rows[2:]
+    ]
+
+
+def find_faults(claim: Claim, proven: dict[str, set[str]]) -> list[str]:
+    """`proven` has, for each payload that ran here, the layers that changed its outcome."""
+    noticed = {
+        layer
+        for test in claim.tests
+        for name in fnmatch.filter(proven, test)
+        for layer in proven[name]
+    }
+    noticed |= {layer for layer, node in TESTS.items() if node.startswith(tuple(claim.tests))}
+    faults = [f"none of its tests notices {name}" for name in claim.layers if name not in noticed]
+    faults += [] if claim.layers else ["it names no layer to turn off"]
+    return [f'the claim "{claim.text}": {fault}' for fault in faults]

@@ -1,0 +1,59 @@
+/* Turns off the controls that no payload can try. adversarial/claims.py names their tests. */
+#include "broker/job.h"
+#include "keeper/keeper.h"
+#include "layers.h"
+
+#include <libgen.h>
+#include <stdlib.h>
+
+WRAP(bool, request_allows_tool, const struct request *request, const struct tool_name *name)
+{
+    return is_off("tool-list") || __real_request_allows_tool(request, name);
+}
+
+/* With nothing in reserve, no message can be sent while there is no memory. */
+WRAP(bool, outbox_end, struct outbox *outbox)
+{
+    if (is_off("reserve")) {
+        void *volatile room = malloc(OUTBOX_RESERVE);
+        outbox->queue.failed |= !room;
+        free(room);
+    }
+    return __real_outbox_end(outbox);
+}
+
+WRAP(bool, listen_read_token, int fd, const char *path, struct http_token *token,
+     struct fault *fault)
+{
+    return is_off("token") || __real_listen_read_token(fd, path, token, fault);
+}
+
+WRAP(bool, connection_wants_executor_input, const struct connection *connection)
+{
+    return is_off("back-pressure") || __real_connection_wants_executor_input(connection);
+}
+
+WRAP(void, pool_tend, struct pool *pool)
+{
+    __real_pool_tend(pool);
+    if (is_off("back-off") && pool->retry_ms > 0) {
+        pool->retry_ms = 0;
+        __real_pool_tend(pool);
+    }
+}
+
+WRAP(bool, audit_request, struct audit *audit, struct subject subject, const struct call *call,
+     struct fault *fault)
+{
+    return is_off("log-first") || __real_audit_request(audit, subject, call, fault);
+}
+
+/* In place of each path that --python lists, the whole folder that it lies in. */
+WRAP(bool, mounts_add, struct confinement *confinement, struct mount mount, struct fault *fault)
+{
+    if (is_off("package-list") && strcmp(mount.reason, "--python") == 0) {
+        char *path = strdupa(mount.path), *source = strdupa(mount.source);
+        mount = (struct mount){dirname(path), dirname(source), mount.reason};
+    }
+    return __real_mounts_add(confinement, mount, fault);
+}
