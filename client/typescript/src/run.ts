@@ -8,7 +8,7 @@ import type { Lease } from "./pool.js";
 import { ENVELOPE_BYTES, lower, START_MS, type Limits, type Output } from "./protocol.js";
 import { fits, toParams, type Data, type Program } from "./request.js";
 import type { Toolbox } from "./tools.js";
-import { Transfers, type Bounds } from "./transfers.js";
+import { Transfers, type Bounds, type Claim } from "./transfers.js";
 
 export interface RunOptions extends Data {
   /** Lowers the sandbox's limits. */
@@ -127,7 +127,7 @@ export class Run {
     let value;
     try {
       const { params } = parse(text, claim.add) as { params: { tool: string; args: Json } };
-      const args = this.#transfers.resolve(params.args, claim);
+      const args = this.#resolve(params.args, claim);
       value = await this.#toolbox.call(params.tool, args, this.#calls.signal);
     } finally {
       claim.release();
@@ -142,6 +142,11 @@ export class Run {
     } catch (error) {
       throw new Error(`the tool ran, but its result can't be sent: ${messageOf(error)}`);
     }
+  }
+
+  /** A broker without transfers has no handles, so "$large" is then a key like any other. */
+  #resolve(value: Json, claim: Claim): Json {
+    return this.#lease.description.transfers ? this.#transfers.resolve(value, claim) : value;
   }
 
   #toError(error: unknown): string {
@@ -162,7 +167,7 @@ export class Run {
       const { result } = parse(text, claim.add) as { result: { value?: Json } };
       claim.release();
       for (const [name, data] of Object.entries(files ?? {})) this.#transfers.addFile(name, data);
-      const value = this.#transfers.resolve(result.value ?? null, claim);
+      const value = this.#resolve(result.value ?? null, claim);
       return {
         ok: status === "completed",
         ...output,
