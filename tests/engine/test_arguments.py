@@ -56,6 +56,7 @@ def test_bad_parameters_are_refused(box, parameters):
     [
         "await pay()",
         "await call_tool('pay')",
+        "class A:\n    async def f(self): return await pay()\nawait A().f()",
         "later = pay()\nawait later",
         "def wrapper(): return pay()\nawait wrapper()",
         "(await asyncio.gather(pay()))[0]",

@@ -41,7 +41,8 @@ DIFFERENCES = {
 
 
 @pytest.mark.parametrize("name", MODULES.split())
-def test_cpython(box, name, record_property):
+def test_cpython(start_box, name, record_property):
+    box = start_box("--timeout-ms", "250000")  # The longest takes 5 s on an idle machine.
     result = box.run(RUNNER, inputs={"module": f"test.test_{name}"})
     assert result["status"] == "completed", result
     passed, failed = result["value"]

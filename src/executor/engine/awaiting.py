@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Container
     from typing import Any
 
-# Builtins that no program can spell.
-_AWAITABLE = "<awaitable>"
-_ASYNC_TWIN = "<async>"
+# The builtins that a rewritten program calls. Code that lists the builtins expects identifiers.
+_AWAITABLE = "__glovebox_awaitable__"
+_ASYNC_TWIN = "__glovebox_async__"
 
 _TAKERS = ("create_task", "ensure_future", "gather", "run", "shield", "wait_for")
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes, list, dict)

@@ -14,8 +14,8 @@ PROVIDED = {
 }
 # Python itself gives these a meaning among a module's globals.
 _SPECIAL_WORDS = """
-    annotate annotations builtins class debug dict dir doc file getattr loader name package path
-    spec warningregistry
+    annotate annotations builtins class debug dict dir doc file getattr glovebox_async
+    glovebox_awaitable loader name package path spec warningregistry
 """
 _SPECIAL = frozenset(f"__{word}__" for word in _SPECIAL_WORDS.split())
 
