@@ -153,7 +153,7 @@ static void set_log_room(struct cursor line)
 
 static void stall_errors(struct cursor line)
 {
-    world.is_errors_stalled = take_number(&line) > 0;
+    world.errors->capacity = take_number(&line) > 0 ? 0 : SIZE_MAX;
 }
 
 static void plan_fault(struct cursor line)
@@ -166,7 +166,7 @@ static void plan_fault(struct cursor line)
 
 static void limit_descriptors(struct cursor line)
 {
-    sim_limit_descriptors((int)MIN(take_number(&line), world.kit.max_descriptors));
+    sim_limit_descriptors((int)(take_number(&line) % (world.kit.max_descriptors + 1)));
     world.referee.is_troubled = true;
 }
 
@@ -192,7 +192,7 @@ static void jump_clock(struct cursor line)
 
 static void join_events(struct cursor line)
 {
-    world.together = MIN(take_number(&line), SCRIPT_MAX_EVENTS) + 1;
+    world.together = 1 + take_number(&line) % SCRIPT_MAX_EVENTS;
 }
 
 /* The event that follows comes at once, and the one after it in the midst of the broker's work. */
@@ -221,7 +221,7 @@ static void (*const commands[128])(struct cursor line) = {
     ['S'] = raise_signal,      /* SIGHUP, SIGTERM, SIGINT or SIGCHLD, from 0 */
     ['D'] = remove_log,        /* DELETED */
     ['L'] = set_log_room,      /* BYTES, or nothing for no limit */
-    ['l'] = stall_errors,      /* STALLED: whether nobody reads stderr */
+    ['l'] = stall_errors,      /* FULL: whether stderr is */
     ['f'] = plan_fault,        /* CALL_KIND SPARED FAILING ERROR */
     ['n'] = limit_descriptors, /* COUNT */
     ['c'] = shorten_calls,     /* BYTES */
@@ -299,7 +299,6 @@ static void fill_kit(enum transport transport)
     sim_install(world.slots[0] ? world.slots[0]->input : sim_open(SIM_DISK));
     sim_install(world.slots[0] ? world.slots[0]->output : sim_open(SIM_DISK));
     world.errors = sim_open_pair(SIM_UNIX, &errors);
-    world.errors->capacity = 4096;
     sim_install(errors);
 
     if (transport == WEBSOCKETS || transport == STDIO_AND_SOCKET)

@@ -60,6 +60,9 @@ static bool is_doomed(enum call_kind kind, const struct sim_file *file)
         return true;
     if (client)
         client->judged.is_unlucky = true;
+    if (kind == CALL_WRITE && child_of(file, ROLE_EXECUTOR))
+        child_of(file, ROLE_EXECUTOR)->judged.has_lost_bytes = true;
+    referee->must_fail |= client && client == world.slots[0];
     if ((client && client == world.slots[0]) || child_of(file, ROLE_KEEPER) ||
         (file->kind == SIM_SIGNALS && kind == CALL_WATCH))
         referee->may_exit = referee->may_fail = true;

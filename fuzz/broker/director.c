@@ -35,7 +35,7 @@ static struct epilogue {
         STOPPING,
     } stage;
     struct client *prober;
-    size_t results;
+    size_t results, waits;
 } epilogue;
 
 static void heal(void)
@@ -48,17 +48,16 @@ static void heal(void)
     memset(world.moods, 0, sizeof world.moods);
     for (EACH_CLIENT(client))
         client->is_stalled = false;
-    world.is_errors_stalled = false;
     heap_fail(0, 0);
     sim_limit_descriptors((int)world.kit.max_descriptors);
     sim_raise(SIGHUP);
     epilogue = (struct epilogue){SETTLING};
 }
 
-static bool is_anything_owed(void)
+static bool is_anyone_busy(void)
 {
     for (EACH_CLIENT(client))
-        if (client->judged.unanswered && !client->judged.is_shut && !client->judged.is_garbled)
+        if (inside_is_busy(client))
             return true;
     return false;
 }
@@ -81,7 +80,8 @@ static void play_epilogue(void)
 {
     struct cursor argument;
     int letter;
-    if (epilogue.stage == SETTLING && is_anything_owed()) {
+    if (epilogue.stage == SETTLING && is_anyone_busy()) {
+        REQUIRE(epilogue.waits++ < 1000);
         world.resume_ms = world.now_ms + 500;
     } else if (epilogue.stage == SETTLING) {
         for (EACH_CLIENT(client))
@@ -144,8 +144,7 @@ void director_lose_time(uint64_t ms)
 static bool step_all(void)
 {
     bool has_acted = children_step();
-    if (!world.is_errors_stalled)
-        sim_discard(world.errors);
+    sim_discard(world.errors);
     return clients_step() || has_acted;
 }
 

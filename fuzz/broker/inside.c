@@ -50,6 +50,12 @@ static size_t backlog(const struct peer *peer)
     return outbox_pending(&peer->job.connection.to_peer).size;
 }
 
+bool inside_is_busy(const struct client *client)
+{
+    const struct peer *peer = client->judged.peer;
+    return peer && (peer->job.connection.run || backlog(peer) > 0);
+}
+
 void inside_check_read(const struct client *client)
 {
     uint64_t limit = world.settings.limits.of[LIMIT_MESSAGE_BYTES];

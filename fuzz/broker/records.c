@@ -69,8 +69,7 @@ void referee_check_records(void)
 /* Whatever a child has said, it stays one line of text. */
 void referee_on_error_line(struct span line)
 {
-    REQUIRE(span_begins(line, SPAN("glovebox: ")) && span_ends(line, SPAN("\n")) && is_utf8(line));
-    for (size_t i = 0; i + 1 < line.size; i++)
-        REQUIRE(line.bytes[i] >= ' ' && line.bytes[i] != 0x7f);
+    REQUIRE(span_begins(line, SPAN("glovebox: ")) && span_ends(line, SPAN("\n")));
+    REQUIRE(is_safe_to_show(span_slice(line, 0, line.size - 1), ""));
     world.referee.error_lines++;
 }

@@ -73,6 +73,7 @@ struct judged_child {
     const struct port *port; /* while the broker has its channel */
     struct client *client;
     bool is_greeted, has_spoken, is_killed, is_warned;
+    bool has_lost_bytes; /* a write to it has failed, though it was there to read */
     struct tape received;
     struct letter *program; /* the latest */
     size_t programs, continues, stops, calls, idle_readings, last_read_turn;
@@ -138,6 +139,7 @@ void referee_check_exit(bool has_succeeded);
 void inside_on_watch(struct client *client, const struct port *port);
 void inside_find_owners(void);
 bool inside_is_listening(const struct client *client);
+bool inside_is_busy(const struct client *client); /* with a run, or with bytes to write */
 void inside_check_read(const struct client *client);
 void inside_check_memory(void);
 void inside_check_rest(void);

@@ -98,7 +98,9 @@ static void check_executor(const struct child *executor, uint64_t late_ms)
 {
     const struct judged_child *judged = &executor->judged;
     const uint64_t *limits = judged->limits.of;
-    REQUIRE(late_ms <= judged->given_ms + world.settings.session_life_ms);
+    REQUIRE(!judged->has_lost_bytes);
+    REQUIRE(late_ms <= judged->given_ms + world.settings.session_life_ms ||
+            (judged->is_warned && judged->continues == 0));
     if (judged->stopped_ms != REFEREE_NEVER) /* a refused step starts the wait anew */
         REQUIRE(late_ms <= MAX(judged->stopped_ms, judged->client->judged.heard_ms) +
                                world.settings.session_idle_ms + world.referee.lost_ms);

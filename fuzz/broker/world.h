@@ -90,7 +90,6 @@ struct world {
     struct broker_kit kit;
     size_t capacity;                    /* of each socket or pipe, for what the broker writes */
     struct sim_file *listener, *errors; /* the latter is the far end of stderr */
-    bool is_errors_stalled;
 
     struct script script;
     void (*play)(int letter, struct cursor argument);

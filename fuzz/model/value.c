@@ -35,6 +35,25 @@ bool is_utf8(struct span text)
     return text.size == 0;
 }
 
+bool is_safe_to_show(struct span text, const char *allowed)
+{
+    /* NOLINTBEGIN(misc-misleading-bidirectional) */
+    static const char *const ranges[][2] = {{"\x01", "\x1f"},
+                                            {"\x7f", "\xc2\x9f"},
+                                            {"\xe2\x80\xa8", "\xe2\x80\xae"},
+                                            {"\xe2\x81\xa6", "\xe2\x81\xa9"}};
+    /* NOLINTEND(misc-misleading-bidirectional) */
+    for (size_t size; (size = character_size(text)) > 0 && text.bytes[0] != 0;
+         text = span_from(text, size)) {
+        char character[5] = "";
+        memcpy(character, text.bytes, size);
+        for (size_t i = 0; i < COUNT_OF(ranges) && !strchr(allowed, character[0]); i++)
+            if (strcmp(character, ranges[i][0]) >= 0 && strcmp(character, ranges[i][1]) <= 0)
+                return false;
+    }
+    return text.size == 0;
+}
+
 struct parser {
     struct span rest;
     struct tape texts;

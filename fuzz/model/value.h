@@ -46,3 +46,6 @@ struct span value_text(const struct value *value);
 /* The size of the well-formed character that the text begins with, or 0. */
 size_t character_size(struct span text);
 bool is_utf8(struct span text);
+
+/* Is this UTF-8 with nothing that moves the cursor or reorders text, but for the allowed bytes? */
+bool is_safe_to_show(struct span text, const char *allowed);

@@ -61,7 +61,7 @@ static void watch_executor(void)
     require(run->stage != RESTING || !run->program.is_open, "a step that won't run is answered");
     require(!is_running() || (!run->is_stopped && run->program.is_delivered),
             "an executor with a program to run has it, and is awake");
-    require(!world.job.executor || job_write(&world.job), "the executor is written to");
+    job_write(&world.job);
 }
 
 void watch_turn(const struct world *before, struct cause cause)

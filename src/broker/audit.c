@@ -23,10 +23,11 @@ void audit_close(struct audit *audit)
 
 void audit_adopt(struct audit *audit, int fd, bool ends_in_mid_line)
 {
+    /* We may have torn a line after the keeper looked. */
+    audit->is_torn = ends_in_mid_line || audit->written > 0;
     audit_close(audit);
     audit->fd = fd;
     audit->was_linked = kernel_is_linked(fd);
-    buffer_put(&audit->line, ends_in_mid_line ? SPAN("\n") : SPAN_EMPTY);
 }
 
 /* One request at a time, so the keeper's socket never fills. */
@@ -66,7 +67,8 @@ static int append(struct audit *audit, const struct buffer *record)
         ask_keeper(audit);
         return ENOENT;
     }
-    int error = flush(audit);
+    audit->is_torn = audit->is_torn && kernel_write(audit->fd, SPAN("\n")) < 0;
+    int error = audit->is_torn ? errno : flush(audit);
     if (error != 0)
         return error;
     text_put_ascii(&audit->line, buffer_span(record));

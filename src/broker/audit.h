@@ -13,6 +13,7 @@ struct audit {
 
     int fd;
     bool was_linked;    /* a file that had a name, and so can be deleted */
+    bool is_torn;       /* it ends in half a line, of which we don't have the rest */
     struct buffer line; /* the last record, until all of it is written */
     size_t written;
     int error, reopen_error;

@@ -148,8 +148,8 @@ bool broker_serve(const struct settings *settings, const struct broker_kit *kit)
         log_line("event loop: %m");
         broker.has_failed = true;
     }
-    await_children(&broker);
     audit_event(&service->audit, "stop", (struct subject){0}, NULL, NULL);
     audit_close(&service->audit);
+    await_children(&broker);
     return !broker.has_failed && !broker.peers.stdio_failed;
 }

@@ -92,9 +92,11 @@ bool executor_write(struct loop *loop, struct executor *executor, struct outbox 
     struct span all = outbox_pending(outbox);
     struct span rest = {all.bytes + process->sent, all.size - process->sent};
     ssize_t size = rest.size > 0 ? kernel_write(process->channel.fd, rest) : 0;
-    if (size < 0 && errno != EAGAIN) { /* it has closed its end, as the next read will show */
+    if (size < 0 && (errno == EPIPE || errno == ECONNRESET)) { /* as the next read will show */
         process->died_unread |= !process->has_spoken;
         size = (ssize_t)rest.size;
+    } else if (size < 0 && errno != EAGAIN) {
+        return false;
     }
     process->sent += (size_t)MAX(size, 0);
     uint32_t events = (wants_input ? EPOLLIN : 0) | (process->sent < all.size ? EPOLLOUT : 0);

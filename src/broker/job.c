@@ -47,6 +47,17 @@ static void claim_executor(struct job *job, struct run *run)
         run_end(run, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
 }
 
+/* This is the run's first, or stands in for one that died before it had read its program. */
+static void await_executor(struct job *job, struct run *run)
+{
+    if (run->phase == RUN_ENDING) /* too late: the program would run with nobody watching */
+        run_on_exit(run, SIGKILL, 0);
+    else if (job->executor->state == EXECUTOR_FAILED)
+        run_end(run, RPC_UNAVAILABLE, "sandbox unavailable: %s", job->service->pool.failure);
+    else if (job->executor->state == EXECUTOR_READY)
+        executor_begin(job->executor);
+}
+
 static void log_closed_calls(struct job *job, struct run *run)
 {
     for (struct call call; calls_take_closed(run, &call);)
@@ -101,10 +112,8 @@ void job_settle(struct job *job)
         run_on_logged(connection, admit_run(job, run, &fault) ? NULL : &fault);
     if (run->phase == RUN_QUEUED && job->ticket.has_place)
         claim_executor(job, run);
-    if (job->executor && job->executor->state == EXECUTOR_FAILED)
-        run_end(run, RPC_UNAVAILABLE, "sandbox unavailable: %s", job->service->pool.failure);
-    if (job->executor && job->executor->state == EXECUTOR_READY)
-        executor_begin(job->executor);
+    if (job->executor && !is_using_executor(job))
+        await_executor(job, run);
     if (run->phase == RUN_STARTING && is_using_executor(job))
         run_on_ready(connection);
     if (run->phase == RUN_STEP_NEW) {
@@ -116,7 +125,7 @@ void job_settle(struct job *job)
         calls_on_logged(connection,
                         audit_request(audit, job->subject, run->unlogged, &fault) ? NULL : &fault);
     log_closed_calls(job, run);
-    if (job->executor)
+    if (is_using_executor(job)) /* any other may yet serve another run */
         executor_signal(job->executor, run_take_signal(run));
 
     if (job->executor && (run->phase == RUN_STEP_OVER || run->phase == RUN_OVER))
@@ -178,11 +187,16 @@ void job_tend(struct job *job)
     }
 }
 
-bool job_write(struct job *job)
+void job_write(struct job *job)
 {
-    return !job->executor ||
-           executor_write(&job->service->loop, job->executor, &job->connection.run->to_executor,
-                          connection_wants_executor_input(&job->connection));
+    struct connection *connection = &job->connection;
+    struct loop *loop = &job->service->loop;
+    if (!job->executor || executor_write(loop, job->executor, &connection->run->to_executor,
+                                         connection_wants_executor_input(connection)))
+        return;
+    run_end(connection->run, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+    job_settle(job);
+    loop_is_due(loop, loop->now_ms + 1); /* to send the response */
 }
 
 void job_stop(struct job *job, const char *reason)

@@ -41,8 +41,8 @@ void job_settle(struct job *job);
 /* Reads the executor, and checks the limits when that is due. */
 void job_tend(struct job *job);
 
-/* Writes to the executor, and watches its channel. */
-MUST_USE bool job_write(struct job *job);
+/* Writes to the executor, and watches its channel. If the kernel refuses, the run ends. */
+void job_write(struct job *job);
 
 /* Ends the run, if there is one, with RPC_CANCELLED. */
 void job_stop(struct job *job, const char *reason);

@@ -31,7 +31,8 @@ bool peer_add(struct peers *peers, enum peer_kind kind, int fd, const char *addr
     struct peer *peer = calloc(1, sizeof *peer);
     if (!peer || (kind == PEER_TCP && !(peer->request = calloc(1, sizeof *peer->request)))) {
         free(peer);
-        kernel_close(&fd);
+        if (kind != PEER_STDIO)
+            kernel_close(&fd);
         return false;
     }
     peer->kind = kind;
@@ -273,13 +274,17 @@ void peer_tend(struct peers *peers, struct peer *peer)
     const char *reason = peer->state < PEER_CLOSING ? find_reason_to_close(service, peer) : NULL;
     if (reason)
         begin_closing(peers, peer, reason);
+    if (peer->state != PEER_GONE)
+        write_peer(peers, peer);
     if (loop_is_due(loop, peer->due_ms) ||
         (service->stop_ms != LOOP_NEVER && loop_is_due(loop, service->stop_ms + FAREWELL_MS)))
         peer->state = PEER_GONE;
 
     if (peer->state != PEER_GONE)
-        write_peer(peers, peer);
-    if (peer->state != PEER_GONE && job_write(&peer->job) && watch_peer(loop, peer))
+        job_write(&peer->job);
+    if (peer->state != PEER_GONE && !watch_peer(loop, peer))
+        lose_peer(peers, peer, "event loop");
+    if (peer->state != PEER_GONE)
         loop_put_back(loop, &peer->task);
     else
         free_peer(peers, peer);

@@ -45,7 +45,7 @@ struct peers {
     bool stdio_ended, stdio_failed;
 };
 
-/* Takes the descriptor over, even if it fails. Under PEER_STDIO that is 0, and 1 goes with it. */
+/* Takes a socket over, even if it fails. Under PEER_STDIO it borrows 0 and 1. */
 MUST_USE bool peer_add(struct peers *peers, enum peer_kind kind, int fd, const char *address);
 
 /* Does all that has become due, and puts the peer back in the loop or frees it. */

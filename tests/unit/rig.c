@@ -169,7 +169,7 @@ void rig_tend(struct rig *rig)
     service.loop.next_ms = LOOP_NEVER;
     run_set_time(&rig->job.connection, service.loop.now_ms);
     job_tend(&rig->job);
-    assert_true(job_write(&rig->job));
+    job_write(&rig->job);
     rig->next_ms = service.loop.next_ms;
 }
 

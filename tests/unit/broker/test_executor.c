@@ -156,12 +156,14 @@ TEST(a_stopped_session_costs_no_turns_and_gives_its_buffer_back)
     expect_events("");
 }
 
-TEST(a_channel_that_cannot_be_watched_ends_its_connection)
+TEST(a_channel_that_cannot_be_watched_ends_its_run)
 {
     machine_reset();
     start_calmly();
     machine.children[0].channel->room = 0;
     machine.children[0].channel->watch_error = ENOMEM;
     request_run("");
-    assert_true(machine.has_returned);
+    machine_run(1);
+    expect(heard(machine.stdout_end), "'code':-32603,");
+    assert_false(machine.has_returned);
 }
