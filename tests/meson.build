@@ -26,7 +26,7 @@ broker_tests = executable(
   'broker-tests',
   'unit/broker/machine.c', 'unit/broker/talk.c', 'unit/broker/test_pool.c',
   'unit/broker/test_executor.c', 'unit/broker/test_audit.c', 'unit/broker/test_peers.c',
-  'unit/broker/test_listener.c',
+  'unit/broker/test_listener.c', 'unit/broker/test_loop.c',
   link_with: broker_objects,
   dependencies: [unit_support, dependency('threads')],
 )
@@ -40,6 +40,7 @@ system_tests = executable(
   objects: [broker_objects.extract_objects('broker/log.c'),
             program_objects.extract_objects('broker/kernel.c', 'reader/params.c', 'reader/reader.c',
                                             'reader/save.c', 'reader/transfer.c')],
+  link_args: '-Wl,--wrap=send,--wrap=poll,--wrap=malloc_trim',
   dependencies: [unit_support, dependency('threads')],
 )
 test('system', system_tests, suite: 'unit', timeout: 300)

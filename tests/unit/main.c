@@ -1,9 +1,10 @@
-/* Runs every TEST, or those that are named. With --list it prints their names. */
+/* Runs every test, or those that are named. --list-quick prints the names of the quick ones. */
 #include "support.h"
 
 #include <stdio.h>
 
 static struct CMUnitTest known[1024];
+static bool are_quick[COUNT_OF(known)];
 static size_t known_count;
 static void (*deferred)(void);
 
@@ -22,9 +23,10 @@ static int restore(void **state UNUSED)
     return 0;
 }
 
-void test_register(const char *name, CMUnitTestFunction function)
+void test_register(const char *name, CMUnitTestFunction function, bool is_quick)
 {
     assert_true(known_count < COUNT_OF(known));
+    are_quick[known_count] = is_quick;
     known[known_count++] = (struct CMUnitTest){name, function, NULL, restore, NULL};
 }
 
@@ -41,9 +43,10 @@ int main(int count, char **names)
 {
     if (count == 1)
         return _cmocka_run_group_tests(names[0], known, known_count, NULL, NULL) != 0;
-    if (strcmp(names[1], "--list") == 0) {
+    if (strcmp(names[1], "--list-quick") == 0) {
         for (size_t i = 0; i < known_count; i++)
-            puts(known[i].name);
+            if (are_quick[i])
+                puts(known[i].name);
         return 0;
     }
     for (int i = 1; i < count; i++)

@@ -10,16 +10,18 @@
 
 #define UNUSED __attribute__((unused))
 
-/* Defines a test, which main() then knows. */
-#define TEST(name)                                                 \
+/* Each defines a test, which main() then knows. ci/mutate has no time for a slow one. */
+#define TEST(name) DEFINE_TEST(name, true)
+#define SLOW_TEST(name) DEFINE_TEST(name, false)
+#define DEFINE_TEST(name, is_quick)                                \
     static void name(void **state);                                \
     __attribute__((constructor)) static void register_##name(void) \
     {                                                              \
-        test_register(#name, name);                                \
+        test_register(#name, name, is_quick);                      \
     }                                                              \
     static void name(void **state UNUSED)
 
-void test_register(const char *name, CMUnitTestFunction function);
+void test_register(const char *name, CMUnitTestFunction function, bool is_quick);
 
 /* Has the function called once this test is over, whether it has passed or not. */
 void test_defer(void (*function)(void));

@@ -124,6 +124,7 @@ TEST(a_lost_message_fails_every_outstanding_call_and_not_the_run)
         open_call(rig, 6, 2);
         losses[i](rig);
         expect(to_peer(rig), "'id':null,'error':{'code':%d,", codes[i]);
+        expect_none(to_peer(rig));
         expect(to_executor(rig), "'id':5,'error':{'code':%d,", codes[i]);
         expect(to_executor(rig), "'id':6,'error':{'code':%d,", codes[i]);
         expect_actions(rig, "error error ");
@@ -277,4 +278,25 @@ TEST(a_refusal_without_memory_ends_the_run)
     for (int i = 0; i < 100; i++)
         rig_call(rig, i, "t");
     expect(to_peer(rig), "'id':'r','error':{'code':-32603,");
+}
+
+TEST(unread_transfers_and_steps_count_as_memory_too)
+{
+    for (int calls = 0; calls <= 2; calls += 2) {
+        struct rig *rig = rig_reset();
+        rig_start(rig, ",'transfers':{},'limits':{'memory_mb':1}");
+        for (int id = 1; id <= calls; id++)
+            open_call(rig, id, id);
+        from_executor(rig, json("{'id':9,'method':'transfer','params':{}}"));
+        from_peer(rig, json("{'id':%d,'result':NaN}", calls + 1));
+        leave_unread(rig, 2 << 20);
+        rig_tick(rig, 1);
+        expect_actions(rig, "kill ");
+    }
+    struct rig *rig = rig_reset();
+    from_peer(rig, json("{'id':1,'method':'open_session','params':{'limits':{'memory_mb':1}}}"));
+    rig_ready(rig);
+    leave_unread(rig, 2 << 20);
+    rig_tick(rig, 1);
+    expect_actions(rig, "claim stop kill ");
 }

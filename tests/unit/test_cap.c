@@ -51,7 +51,14 @@ static uint64_t check(struct span text, size_t limit, size_t cut)
     return (uint64_t)kept.head.size << 32 | cap.dropped;
 }
 
-TEST(head_and_tail_are_kept_at_every_limit_and_every_cut)
+TEST(head_and_tail_are_kept_at_every_limit)
+{
+    struct span text = varied_text();
+    for (size_t limit = 0; limit <= cost_of(text) + 1; limit++)
+        check(text, limit, 0);
+}
+
+SLOW_TEST(where_the_text_is_cut_changes_nothing)
 {
     struct span text = varied_text();
     for (size_t limit = 0; limit <= cost_of(text) + 1; limit++) {
@@ -71,4 +78,25 @@ TEST(finishing_twice_changes_nothing)
         assert_int_equal(cap_finish(&cap).head.size, 100);
         assert_int_equal(cap.dropped, 800 + CAP_MARK_ROOM);
     }
+}
+
+TEST(each_broken_promise_makes_a_cap_invalid)
+{
+    const struct cap full = {NULL, 20, 4, 10, true, 15, 16, 10};
+    assert_true(cap_is_valid(&full));
+    struct cap caps[] = {full,
+                         full,
+                         full,
+                         full,
+                         full,
+                         {NULL, 20, .tail_start = 1},
+                         {NULL, 20, .tail_size = 1},
+                         {NULL, 20, .tail_cost = 1}};
+    caps[0].head_cost = 3;
+    caps[1].head_cost = 11, caps[1].tail_cost = 9;
+    caps[2].tail_cost++;
+    caps[3].tail_size++;
+    caps[4].tail_start++;
+    for (size_t i = 0; i < COUNT_OF(caps); i++)
+        assert_false(cap_is_valid(&caps[i]));
 }

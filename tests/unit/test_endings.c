@@ -131,7 +131,8 @@ TEST(memory_above_the_limit_kills_at_once)
     rig->reading.max_rss_kb++;
     rig_tick(rig, 1);
     rig_exit(rig, SIGKILL, 0);
-    expect(expect_ending(rig, RPC_MEMORY_LIMIT, "kill release "), "raise memory_mb (--memory-mb)");
+    expect(expect_ending(rig, RPC_MEMORY_LIMIT, "kill release "),
+           "the program used more than 1 MiB; raise memory_mb (--memory-mb)");
 }
 
 TEST(a_peak_between_ticks_voids_the_result)
@@ -148,8 +149,8 @@ TEST(an_executor_that_cannot_be_measured_or_reaped_still_ends)
     struct rig *rig = rig_reset();
     rig_start(rig, "");
     rig->reading.is_visible = false;
-    rig_tick(rig, 1);
-    rig_tick(rig, 1000);
+    for (int i = 0; i < 1 + 1000 / 20; i++)
+        rig_wait(rig, 20);
     expect_ending(rig, RPC_CRASHED, "kill release ");
 }
 
@@ -220,6 +221,7 @@ TEST(whatever_is_not_in_the_table_breaks_the_protocol)
         "{'id':1,'result':{'status':'completed','files':{'a':1}}}",
         "{'method':'call_tool','params':{'tool':'t','args':{}}}",
         "{'id':2,'method':'call_tool','params':{'tool':'t','args':[]}}",
+        "{'id':2,'method':'call_tool','params':{'tool':'t'}}",
         "{'id':2,'method':'call_tool','params':{'tool':'t','tool':'u','args':{}}}",
         "{'id':2,'method':'output','params':{'stream':'stdout','text':''}}",
         "{'method':'output','params':{'stream':'stdin','text':''}}",
@@ -249,7 +251,7 @@ static int count_responses(struct rig *rig)
     return count;
 }
 
-TEST(every_order_of_four_events_gives_one_response)
+SLOW_TEST(every_order_of_four_events_gives_one_response)
 {
     struct rig *rig = rig_reset();
     const size_t count = COUNT_OF(events);
@@ -347,6 +349,13 @@ TEST(an_exit_comes_after_the_last_bytes_and_has_the_last_figures)
 
     rig_reset();
     rig_start(rig, "");
+    rig->unread = cursor_over(SPAN("C"));
+    rig->is_hanging_up = true;
+    rig_exit(rig, SIGKILL, 0);
+    expect(to_peer(rig), "hung up without a result");
+
+    rig_reset();
+    rig_start(rig, "");
     rig_exit(rig, SIGKILL, 0);
     expect(expect_ending(rig, RPC_CRASHED, "release "), "crashed with signal 9");
 }
@@ -406,4 +415,36 @@ TEST(the_heap_is_trimmed_after_every_128th_run)
         expect_actions(rig, run == 128 || run == 256 ? "release end(0) trim " : "release end(0) ");
         take_text(&rig->log);
     }
+}
+
+TEST(a_response_without_memory_is_replaced_or_else_the_connection_fails)
+{
+    for (int has_reserve = 0; has_reserve < 2; has_reserve++) {
+        struct rig *rig = rig_reset();
+        struct connection *connection = &rig->job.connection;
+        rig_start(rig, "");
+        rig_print(rig, repeat('x', 5000));
+        if (!has_reserve)
+            buffer_free(&connection->to_peer.queue);
+        allocations_fail(0, SIZE_MAX);
+        rig_cancel(rig);
+        expect_actions(rig, "release end(-32603) ");
+        assert_int_equal(connection->failed, !has_reserve);
+        assert_false(connection->to_peer.use_reserve);
+    }
+}
+
+TEST(a_failed_connection_stays_failed)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    rig_print(rig, repeat('x', 5000));
+    rig->job.connection.failed = true;
+    allocations_fail(0, 1);
+    rig_complete(rig);
+    expect(to_peer(rig), "'code':-32603,");
+    rig->transport.is_websocket = true;
+    rig->transport.active_ms = rig->job.connection.now_ms;
+    assert_null(transport_check_timers(&rig->transport, &rig->job));
+    assert_true(rig->transport.is_pinged && rig->job.connection.failed);
 }

@@ -207,3 +207,25 @@ TEST(trimming_spares_a_small_queue_and_never_loses_the_reserve)
         buffer_free(&outbox.queue);
     }
 }
+
+TEST(each_broken_promise_makes_a_parser_invalid)
+{
+    assert_false(frame_is_valid(&(struct frame_parser){.state = FRAME_FAILED + 1}));
+    assert_false(frame_is_valid(&(struct frame_parser){.header_size = 8193}));
+    assert_false(frame_is_valid(&(struct frame_parser){.name_size = 1}));
+    assert_false(frame_is_valid(&(struct frame_parser){.length = FRAME_MAX_LENGTH + 1}));
+    assert_false(frame_is_valid(&(struct frame_parser){.state = FRAME_IN_BODY, .length = 1}));
+    assert_false(frame_is_valid(&(struct frame_parser){.state = FRAME_FAILED}));
+    assert_true(frame_is_valid(&(struct frame_parser){1, FRAME_IN_BODY, .length = 1}));
+}
+
+TEST(the_reserve_can_be_used_to_its_last_byte)
+{
+    struct outbox outbox = {0};
+    assert_true(outbox_send_raw(&outbox, SPAN("a")));
+    outbox.use_reserve = true;
+    allocations_fail(0, SIZE_MAX);
+    assert_true(outbox_send_raw(&outbox, span_of_string(repeat('x', 1024))));
+    assert_false(outbox_send_raw(&outbox, SPAN("a")));
+    buffer_free(&outbox.queue);
+}

@@ -61,6 +61,7 @@ TEST(only_the_whole_token_opens)
 TEST(any_origin_is_refused)
 {
     check(NULL, UPGRADE "oRiGiN:\r\n", HTTP_FROM_BROWSER);
+    check(NULL, UPGRADE "Origin: null\r\nX: y\r\n", HTTP_FROM_BROWSER);
     check("secret", UPGRADE "Authorization: Bearer secret\r\nOrigin: null\r\n", HTTP_FROM_BROWSER);
     check(NULL, "GET /healthz HTTP/1.1\r\nOrigin: null\r\n", HTTP_FROM_BROWSER);
 }

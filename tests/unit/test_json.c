@@ -69,6 +69,11 @@ TEST(everything_else_is_refused)
         "{'a'}",
         "{a:1}",
         "{1:1}",
+        "{:1}",
+        "{1}",
+        "[{:1}]",
+        "[{1}]",
+        "{'a'1}",
         "{}{}",
         "[]]",
         "\f1",
@@ -135,6 +140,8 @@ TEST(members_are_picked_by_their_exact_text)
     assert_string_equal(judge("{'b':[1],'\\u0061':'x'}"), "\"x\"|[1]");
     assert_string_equal(judge("{'a':'x','b':null}"), "\"x\"|");
     assert_string_equal(judge("{'A':'x'}"), "it: a is missing");
+    assert_string_equal(judge(string_of(json("{'\\u0061%s':'x'}", repeat('a', 40)))),
+                        "it: a is missing");
     assert_string_equal(judge("{'a\\u0000':'x'}"), "it: a is missing");
 }
 
@@ -143,6 +150,7 @@ TEST(the_gravest_fault_is_explained_in_ascii)
     assert_string_equal(judge("{'a':'','\xc3\xa9':1}"), "it: \"??\" is not a known member");
     assert_string_equal(judge("{'c':1,'a':null}"), "it: a has the wrong type");
     assert_string_equal(judge("{'b':1,'a':'','\\u0061':''}"), "it: a appears twice");
+    assert_string_equal(judge("{'a':'','b':[],'a':''}"), "it: a appears twice");
     assert_string_equal(judge("[]"), "it: must be one JSON object");
     assert_string_equal(judge("{'a':1,}"),
                         "it: not JSON in UTF-8, or nested deeper than 256, at byte 7");

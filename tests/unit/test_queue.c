@@ -81,6 +81,9 @@ TEST(waiting_ends_after_queue_ms)
     expect(to_peer(rig + 1), "'code':-32003,'message':'busy: no place came free within queue_ms; "
                              "wait, or raise --max-runs'");
     assert_int_equal(rig->job.service->runs.waiting, 0);
+    rig_request(rig + 1, ",'queue_ms':1");
+    rig_wait(rig + 1, 1);
+    expect(to_peer(rig + 1), "'usage':{'wall_ms':0,'cpu_ms':0,'max_rss_kb':0,");
 }
 
 TEST(waiting_costs_a_run_none_of_its_time)

@@ -128,8 +128,10 @@ TEST(the_head_streams_at_once_and_the_tail_at_the_end)
 {
     struct rig *rig = rig_reset();
     rig_start(rig, ",'stream':true,'limits':{'max_output_bytes':132}");
-    rig_print(rig, repeat('a', 1000));
-    expect(to_peer(rig), "'text':'%s'", repeat('a', 66));
+    rig_print(rig, "a");
+    expect(to_peer(rig), "'text':'a'");
+    rig_print(rig, repeat('a', 999));
+    expect(to_peer(rig), "'text':'%s'", repeat('a', 65));
     rig_print(rig, "yz");
     expect_none(to_peer(rig));
     rig_complete(rig);
@@ -141,7 +143,7 @@ TEST(the_head_streams_at_once_and_the_tail_at_the_end)
 }
 
 /* The longest id, both streams full, and a value of each size that an executor may send. */
-TEST(no_response_outgrows_the_message_limit)
+SLOW_TEST(no_response_outgrows_the_message_limit)
 {
     struct rig *rig = rig_reset();
     size_t too_large = 0, sizes = 1700;
@@ -164,7 +166,7 @@ TEST(no_response_outgrows_the_message_limit)
     assert_in_range(too_large, 1, sizes - 1);
 }
 
-TEST(an_orchestrator_that_does_not_read_stalls_the_executor_and_then_itself)
+SLOW_TEST(an_orchestrator_that_does_not_read_stalls_the_executor_and_then_itself)
 {
     struct rig *rig = rig_reset();
     struct connection *connection = &rig->job.connection;
@@ -277,4 +279,12 @@ TEST(back_pressure_begins_at_its_stated_sizes)
         assert_int_equal(rig->is_read, i == 0);
         assert_int_equal(connection_wants_peer_input(connection), i < 3);
     }
+}
+
+TEST(what_is_for_the_engine_and_the_client_only_passes_through)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'typed':true,'seed':7,'tools':[{'name':'t','parameters':{}}]");
+    from_executor(rig, json("{'id':1,'result':{'status':'completed','data':null}}"));
+    expect(to_peer(rig), ",'data':null}}");
 }

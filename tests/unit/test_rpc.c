@@ -76,6 +76,8 @@ TEST(string_ids_compare_as_text_and_numbers_as_spelled)
     assert_true(rpc_id_equals(&number, SPAN("1")));
     assert_false(rpc_id_equals(&number, SPAN("1.0")));
     assert_false(rpc_id_equals(&number, json("'1'")));
+    assert_false(rpc_id_equals(&number, json("''")));
+    assert_int_equal(rpc_id_copy(json("%s", repeat('9', 129))).size, 0);
 }
 
 static struct span take_body(struct outbox *outbox)
@@ -112,4 +114,13 @@ TEST(the_longest_envelope_fits_its_room)
         send_request(&outbox, json("'%s'", repeat('x', RPC_MAX_ID_SIZE)), "call_tool", SPAN_EMPTY));
     assert_in_range(take_body(&outbox).size, 1, RPC_ENVELOPE_ROOM);
     buffer_free(&outbox.queue);
+}
+
+TEST(the_error_codes_are_those_of_the_protocol)
+{
+    static const int codes[] = {
+        RPC_CRASHED,        RPC_TIMEOUT,   RPC_BUSY,        RPC_MEMORY_LIMIT, RPC_PROTOCOL_BROKEN,
+        RPC_FORBIDDEN_CALL, RPC_TOO_LARGE, RPC_UNAVAILABLE, RPC_CANCELLED,    RPC_TOO_MANY_CALLS};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        assert_int_equal(codes[i], -32001 - (int)i);
 }

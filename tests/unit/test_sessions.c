@@ -79,9 +79,10 @@ TEST(each_step_has_its_own_output_and_usage_and_the_session_their_sum)
         rig->reading.cpu_ms += 5;
         rig->reading.max_rss_kb = step == 1 ? 9 : 3;
         rig_wait(rig, 7);
-        from_executor(rig, json("{'id':1,'result':{'status':'completed','value':%d}}", step));
+        from_executor(
+            rig, json("{'id':1,'result':{'status':'completed','stderr':'e','value':%d}}", step));
         expect(to_peer(rig),
-               "'stdout':'%d','stderr':'','dropped':{'stdout':0,'stderr':0},'usage':{'wall_ms':7,"
+               "'stdout':'%d','stderr':'e','dropped':{'stdout':0,'stderr':0},'usage':{'wall_ms':7,"
                "'cpu_ms':5,'max_rss_kb':9,'tool_calls':1},'value':%d}}",
                step, step);
         expect_actions(rig, "result stop step(0) ");
@@ -293,11 +294,12 @@ TEST(cancelling_a_session_answers_its_step_first)
 {
     struct rig *rig = rig_reset();
     open_session(rig, "");
-    begin_step(rig, "");
+    from_peer(rig, json("{'id':7,'method':'step','params':{'code':''}}"));
     rig_print(rig, "so far");
     rig_wait(rig, 3);
     cancel(rig, "s");
-    expect(expect_step_error(rig, RPC_CANCELLED, "over"), "'stdout':'so far'");
+    expect(to_peer(rig), "'id':7,'error':{'code':-32009,'message':'cancelled: the orchestrator "
+                         "asked for it; the session is over','data':{'stdout':'so far'");
     expect(expect_session_end(rig, RPC_CANCELLED), "'wall_ms':3,");
 }
 
@@ -384,7 +386,8 @@ TEST(a_program_that_works_on_between_steps_is_still_limited)
         rig_wait(rig, 20);
         expect_actions(rig, "kill ");
         rig_wait(rig, 1000);
-        expect(expect_session_end(rig, is_memory ? RPC_MEMORY_LIMIT : RPC_TIMEOUT), "'wall_ms':0,");
+        expect(expect_session_end(rig, is_memory ? RPC_MEMORY_LIMIT : RPC_TIMEOUT),
+               "'wall_ms':0,'cpu_ms':%d,", 160 - is_memory);
     }
 }
 
@@ -460,7 +463,7 @@ static void expect_all_answered(struct rig *rig, size_t steps)
     assert_int_equal(ends, 1);
 }
 
-TEST(every_order_of_four_events_answers_each_step_and_the_session_once)
+SLOW_TEST(every_order_of_four_events_answers_each_step_and_the_session_once)
 {
     static void (*const events[])(struct rig *) = {
         step, rig_complete, rig_cancel, end_session, call, rig_hang_up, die, dawdle, rig_end_input};
@@ -514,4 +517,18 @@ TEST(steps_that_are_shorter_than_a_tick_do_not_outlive_their_session)
     begin_step(rig, "");
     rig_wait(rig, 10);
     expect_actions(rig, "kill ");
+}
+
+TEST(a_step_begins_its_own_ticks_and_so_does_a_kill)
+{
+    struct rig *rig = rig_reset();
+    open_session(rig, "");
+    rig_wait(rig, 10);
+    begin_step(rig, "");
+    assert_int_equal(rig->next_ms, rig->job.connection.now_ms + 20);
+    finish_step(rig);
+    rig->reading.is_stopped = true;
+    rig_wait(rig, 20);
+    rig_hang_up(rig);
+    assert_int_equal(rig->next_ms, rig->job.connection.now_ms + 20);
 }

@@ -160,6 +160,7 @@ static bool may_follow(int lead, int second)
 TEST(the_first_two_bytes_decide_what_is_utf8)
 {
     for (int lead = 0x80; lead < 256; lead++) {
+        assert_int_equal(utf8_size_from_lead(lead) == 1, lead / 64 == 2);
         for (int second = 0; second < 256; second++) {
             struct cursor cursor = {(uint8_t[]){(uint8_t)lead, (uint8_t)second, 0x80, 0x80, 0x80},
                                     5, 0};
@@ -177,6 +178,7 @@ TEST(surrogates_pair_up_to_their_very_ends)
         decodes_to(json("'\\udc00\\udc00\\ud800\\udbff'"), SPAN("\ufffd\ufffd\ufffd\ufffd")));
     assert_true(decodes_to(json("'\\ud800\\ue000\\ud7ff'"), SPAN("\ufffd\ue000\ud7ff")));
     assert_true(decodes_to(json("'\\ud800udc00\\ud800\\ndc00'"), SPAN("\ufffdudc00\ufffd\ndc00")));
+    assert_true(decodes_to(json("'\\ud800dc00'"), SPAN("\ufffddc00")));
     assert_span(apply(text_put_ascii, SPAN("\x1f ~\uffff\U00010000\U0010ffff")),
                 SPAN("\\u001f ~\\uffff\\ud800\\udc00\\udbff\\udfff"));
 }

@@ -263,7 +263,7 @@ TEST(only_the_close_codes_of_the_rfc_are_echoed)
         snprintf(expected, sizeof expected, "8802%04x", is_valid ? code : 1002);
         check_way((struct span){stream, sizeof stream}, 0, expected);
     }
-    check(SPAN("\x88\x81" MASK "\x03"), "880203ea");
+    check(SPAN("\x89\x82" MASK "\x03\xe8\x88\x81" MASK "\x03"), "8a0203e8880203ea");
     check(SPAN("\x88\x84" MASK "\x03\xe9é"), "880203e9");
     check(SPAN("\x88\x83" MASK "\x03\xe9\xc3"), "880203ef");
 }

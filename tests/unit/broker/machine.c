@@ -144,7 +144,9 @@ uint64_t kernel_now_ms(void)
 
 struct timespec kernel_time_of_day(void)
 {
-    return (struct timespec){1700000000, 7999999};
+    static bool is_late; /* both ends of one millisecond, in turn */
+    is_late = !is_late;
+    return (struct timespec){1700000000, is_late ? 7999999 : 7000000};
 }
 
 static uint32_t events_of(const struct end *end)
@@ -174,6 +176,8 @@ int kernel_wait(int epoll, struct epoll_event *events, int capacity, int timeout
     assert(epoll == EPOLL_FD && timeout_ms >= -1);
     uint64_t due_ms = timeout_ms < 0 ? UINT64_MAX : machine.now_ms + (uint64_t)timeout_ms;
     assert(machine.turns - hidden.last_turn < MAX_TURNS_AT_ONCE); /* or the broker spins */
+    if (machine.is_interrupted)
+        return fail_with(EINTR);
     for (;;) {
         int count = collect_events(events, capacity);
         if (count == 0 && machine.now_ms < MIN(due_ms, hidden.pause_ms)) {
@@ -213,7 +217,7 @@ ssize_t kernel_read(int fd, void *bytes, size_t capacity)
         return fail_with(end->read_error ? end->read_error : EAGAIN);
     memcpy(bytes, waiting.bytes, size);
     outbox_consume(&end->input, size);
-    errno = EAGAIN; /* a call that succeeds may leave any number there */
+    errno = machine.stale_error; /* a call that succeeds may leave any number there */
     return (ssize_t)size;
 }
 
@@ -233,6 +237,8 @@ ssize_t kernel_write(int fd, struct span bytes)
     if (end->write_error || end->room == 0)
         return fail_with(end->write_error ? end->write_error : EAGAIN);
     bytes.size = MIN(bytes.size, MIN(end->room, end->most));
+    if (end == machine.stdout_end && machine.notes_output)
+        transcribe(&machine.events, "output ");
     if (!hear_broker(end, bytes))
         append_surely(&end->output.queue, bytes);
     end->room -= bytes.size;
@@ -394,8 +400,9 @@ void machine_reset(void)
         buffer_free(&hidden.ends[fd].output.queue);
     }
     hidden.end_count = hidden.next_polled = 0;
-    hidden.client_count = hidden.accepted = 0;
-    machine = (struct machine){.settings = settings_standard(), .now_ms = MACHINE_START_MS};
+    hidden.client_count = hidden.accepted = hidden.last_turn = 0;
+    machine = (struct machine){
+        .settings = settings_standard(), .now_ms = MACHINE_START_MS, .stale_error = EAGAIN};
     machine.stdin_end = machine_open();
     machine.stdout_end = machine_open();
     assert_int_equal(machine_open()->fd, EPOLL_FD);

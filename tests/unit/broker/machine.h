@@ -50,6 +50,9 @@ struct machine {
     const char *template_says, *executor_says;
     bool keeper_is_slow, template_is_slow; /* it answers only when the test makes it */
     bool children_are_strangers, children_ignore_kill;
+    bool is_interrupted; /* every wait fails with EINTR */
+    bool notes_output;   /* among the events */
+    int stale_error;     /* what a read that succeeds leaves in errno */
     int keeper_error, accept_error, next_watch_error, next_write_error;
     size_t lost_descriptors; /* so many of an executor's don't arrive */
     struct sockaddr_storage next_address;

@@ -69,7 +69,8 @@ TEST(only_16_refused_calls_of_a_run_get_a_record)
     next_record();
     for (int i = 0; i < 18; i++) {
         call_tool(child, "u");
-        expect(next_record(), i < 16 ? "'tool':'u','args_bytes':2,'outcome':'refused'" : "%s", "");
+        expect(next_record(),
+               i < 16 ? "'run':1,'tool':'u','args_bytes':2,'outcome':'refused'" : "%s", "");
     }
     call_tool(child, "t");
     complete(child);

@@ -45,19 +45,20 @@ TEST(a_status_is_read_up_to_16_kib_and_one_without_memory_ends_the_run)
 
 TEST(cpu_time_counts_from_the_program_and_an_exit_has_the_last_word)
 {
-    for (int exits = 0; exits < 2; exits++) {
+    for (int exits = 0; exits < 3; exits++) {
         machine_reset();
         start_calmly();
         machine.children[0].cpu_ms = 40;
         struct child *child = start_run("");
         child->cpu_ms = 47;
-        child->final = (struct rusage){{2, 999999}, {1, 1000}, .ru_maxrss = 55};
+        child->final = (struct rusage){{2, 999999}, {1, 500999 + exits}, .ru_maxrss = 55};
         if (exits)
             machine_exit(child, W_EXITCODE(3, 0));
         else
             complete(child);
         const char *response = heard(machine.stdout_end);
-        expect(response, exits ? "'cpu_ms':3960,'max_rss_kb':55," : "'cpu_ms':7,");
+        expect(response, exits ? "'cpu_ms':%d,'max_rss_kb':55," : "'cpu_ms':%d,",
+               exits ? 4459 + exits : 7);
         expect(response, exits ? "exited with status 3 " : "completed");
     }
 }
@@ -110,6 +111,7 @@ TEST(a_program_goes_to_another_executor_only_if_it_cannot_have_run)
         if (way == 2)
             machine_say(channel, SPAN("C"));
         channel->read_error = way == 2 ? ECONNRESET : way == 3 ? EIO : 0;
+        machine.stale_error = way == 4 ? ECONNRESET : EAGAIN;
         machine_end_input(channel);
         assert_int_equal(find_worker() != NULL, way < 2);
         assert_int_equal(*heard(machine.stdout_end) == '\0', way < 2);
@@ -141,7 +143,7 @@ TEST(an_executor_is_not_read_while_its_orchestrator_is_far_behind)
     assert_int_equal(outbox_pending(&child->channel->input).size, 0);
 }
 
-TEST(a_stopped_session_costs_no_turns_and_gives_its_buffer_back)
+TEST(a_stopped_session_costs_no_turns)
 {
     machine_reset();
     start_calmly();
@@ -166,4 +168,36 @@ TEST(a_channel_that_cannot_be_watched_ends_its_run)
     machine_run(1);
     expect(heard(machine.stdout_end), "'code':-32603,");
     assert_false(machine.has_returned);
+}
+
+TEST(an_executor_is_killed_before_its_result_leaves_however_that_arrives)
+{
+    struct child *child = begin();
+    machine.notes_output = true;
+    struct span frame = frame_of(json("{'id':1,'result':{'status':'completed'}}"));
+    for (size_t i = 0; i < frame.size; i++)
+        machine_say(child->channel, (struct span){frame.bytes + i, 1});
+    expect_events("kill(0) output ");
+    expect(heard(machine.stdout_end), "'result'");
+}
+
+TEST(the_pool_never_reads_what_a_program_wrote)
+{
+    struct child *child = begin();
+    machine_send(child->channel, SPAN("forged"));
+    tell(machine.stdin_end, json("{'method':'cancel','params':{'id':'r'}}"));
+    expect_events("kill(0) ");
+    expect_complaints("");
+}
+
+TEST(a_run_may_wait_long_for_its_second_executor)
+{
+    struct child *child = begin();
+    machine.template_is_slow = true;
+    child->channel->read_error = ECONNRESET;
+    machine_run(1000);
+    machine_answer_clone();
+    machine_run(0);
+    complete(find_worker());
+    expect(heard(machine.stdout_end), "'result'");
 }

@@ -24,8 +24,8 @@ TEST(addresses_are_named_with_their_ports)
 TEST(runs_and_handshakes_keep_their_share_of_the_descriptors)
 {
     /* The broker keeps 16, and 3 for each of 16 runs, 16 sessions and 8 spares: 136. */
-    static const int cases[][2] = {{200, 56}, {192, 49},    {182, 41}, {181, 40},
-                                   {100, 22}, {1305, 1023}, {1306, 0}};
+    static const int cases[][2] = {{200, 56}, {192, 49}, {182, 41},    {175, 38},
+                                   {181, 40}, {100, 22}, {1305, 1023}, {1306, 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         machine_reset();
         machine_listen();
@@ -157,7 +157,7 @@ TEST(sigterm_lets_runs_finish_for_drain_ms_and_nothing_else)
     start_calmly();
     struct end *idle = machine_connect(), *slow = machine_connect();
     struct child *quick = start_run("");
-    tell(slow, json(EXECUTE));
+    tell(slow, json("{'id':1,'method':'execute','params':{'code':''}}"));
     machine_run(10);
     size_t children = machine.child_count;
     machine_signal(SIGTERM);
@@ -259,4 +259,23 @@ TEST(a_broker_that_cannot_watch_its_signals_or_its_keeper_says_so)
         expect_complaints("glovebox: event loop: Cannot allocate memory\n");
         assert_true(machine.has_returned && !machine.has_succeeded);
     }
+}
+
+TEST(those_who_wait_for_a_place_get_it_even_while_the_broker_drains)
+{
+    machine_reset();
+    machine_offer_socket();
+    machine.settings.max_runs = machine.settings.max_sessions = 1;
+    start_calmly();
+    for (int i = 0; i < 2; i++)
+        tell(machine_connect(), json("{'id':1,'method':'open_session','params':{'queue_ms':99}}"));
+    struct child *first = start_run("");
+    tell(machine_connect(), json("{'id':1,'method':'execute','params':{'code':'','queue_ms':99}}"));
+    machine_run(10);
+    machine_signal(SIGTERM);
+    complete(first);
+    assert_non_null(find_worker());
+    size_t children = machine.child_count;
+    machine_run(10);
+    assert_int_equal(machine.child_count, children);
 }

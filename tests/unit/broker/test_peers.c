@@ -63,7 +63,7 @@ TEST(input_that_ends_within_a_frame_is_a_failure)
     static const char *const inputs[] = {"C",
                                          "X:",
                                          "Content-Length: 1\r\n",
-                                         "Content-Length: 1\r\n\r\n",
+                                         "Content-Length: 2\r\n\r\n{",
                                          "\r\n",
                                          "Content-Length: 9999999\r\n\r\n"};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
@@ -80,9 +80,11 @@ TEST(input_that_ends_within_a_frame_is_a_failure)
 TEST(a_bad_header_on_stdio_is_answered_and_told_once)
 {
     machine_reset();
+    machine_offer_socket();
     start_calmly();
     machine.stdout_end->room = 0;
     machine_say(machine.stdin_end, SPAN("Content-Length:\n"));
+    machine_say(machine_connect(), SPAN("Content-Length:\n"));
     tell(machine.stdin_end, json(EXECUTE));
     machine_end_input(machine.stdin_end);
     machine.stdout_end->room = SIZE_MAX;
@@ -326,6 +328,9 @@ TEST(a_websocket_is_idle_from_its_last_message_or_the_end_of_its_run)
         assert_false(peer->is_shut);
         machine_run(1);
         expect(find_record("disconnect"), "'reason':'idle'");
+        machine_run(1000);
+        machine_say(peer, SPAN("ignored"));
+        expect_closed_after(peer, 4000);
     }
 }
 
@@ -383,4 +388,38 @@ TEST(a_client_without_memory_is_dropped_alone)
         assert_true(!peer->is_open || peer->is_shut || strstr(written(peer), "HTTP/1.1 101 "));
         open_websocket();
     }
+}
+
+TEST(a_large_response_leaves_to_its_last_byte_and_its_buffer_is_then_replaced)
+{
+    machine_reset();
+    start_calmly();
+    struct child *child = start_run("");
+    machine.stdout_end->room = 0;
+    tell(child->channel,
+         json("{'id':1,'result':{'status':'completed','value':'%s'}}", repeat('x', 20000)));
+    machine_run(10);
+    allocations_fail(0, 1);
+    machine.stdout_end->room = 20000;
+    for (int i = 0; i < 300; i++) {
+        machine_run(0);
+        machine.stdout_end->room = 1;
+    }
+    expect(heard(machine.stdout_end), "x'}}");
+    assert_true(allocations_restore());
+}
+
+TEST(a_broker_is_live_again_once_an_executor_has_become_ready)
+{
+    machine_reset();
+    machine_listen();
+    machine.settings.template_runs = 1;
+    machine.template_says = "x";
+    machine_start();
+    expect(get("/livez"), "HTTP/1.1 503 ");
+    machine.template_says = NULL;
+    machine_run(100);
+    machine.template_is_slow = true;
+    tell_websocket(open_websocket(), json(EXECUTE));
+    expect(get("/livez"), "HTTP/1.1 200 "); /* although no spare is left */
 }

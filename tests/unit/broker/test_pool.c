@@ -33,7 +33,7 @@ TEST(an_idle_broker_has_two_spares_and_never_wakes)
     uint64_t turns = machine.turns;
     machine_run(100000000000);
     assert_int_equal(machine.turns, turns);
-    expect(describe(), ",'version':'" BUILD_VERSION "','python':'3'}}");
+    expect(describe(), "14400000},'version':'" BUILD_VERSION "','python':'3'}}");
     struct launch_request standard = {2048, 64, 32, 33};
     assert_memory_equal(&machine.children[1].request, &standard, sizeof standard);
 }
@@ -71,20 +71,21 @@ TEST(more_runs_call_for_more_spares_up_to_eight)
         machine_run(3);
         assert_int_equal(machine.child_count, runs + (runs < 6 ? 2 + runs : 8));
     }
-    take_text(&machine.events);
-    struct child *first = find_worker();
-    complete(first);
-    expect_events("kill(0) ");
+}
 
-    machine.template_is_slow = true; /* a ninth spare comes from a run that is cancelled */
-    machine_run(3);
+TEST(a_ninth_spare_is_discarded)
+{
+    machine_reset();
+    machine_offer_socket();
+    machine.executor_says = SAYS_NOTHING;
+    start_calmly();
+    machine_say(machine.children[0].channel, SPAN("\0"));
+    for (int i = 0; i < 6; i++)
+        tell(machine_connect(), json(EXECUTE));
     request_run("");
-    machine.children[8].channel->is_ended = true;
-    machine_run(3);
-    machine.template_is_slow = false;
-    machine_answer_clone();
-    machine_run(10);
-    expect(take_text(&machine.events), "clone ");
+    take_text(&machine.events);
+    tell(machine.stdin_end, json("{'method':'cancel','params':{'id':'r'}}"));
+    expect_events("kill(14) ");
 }
 
 TEST(a_run_with_other_limits_gets_an_executor_made_to_measure)
@@ -230,15 +231,18 @@ TEST(a_refusal_is_final_and_is_told_once_as_text)
     for (int is_executor = 0; is_executor < 2; is_executor++) {
         machine_reset();
         const char **says = is_executor ? &machine.executor_says : &machine.template_says;
-        *says = " no\nway\x1b\xc2\x9b\xff é";
+        *says = " no\nway\x1b\xc2\x9b\xff é\x1b";
         machine_start();
-        expect_complaints("glovebox: sandbox unavailable:  no way???? é\n");
+        expect_complaints("glovebox: sandbox unavailable:  no way???? é?\n");
         take_text(&machine.events);
         machine_run(99);
         expect_events("");
         machine_run(1);
         expect(take_text(&machine.events), "template ");
         expect_complaints("");
+        request_run("");
+        machine_run(50);
+        expect_unavailable(" no way???? é?'");
         *says = repeat('x', 900);
         request_run("");
         machine_run(50);
@@ -270,7 +274,9 @@ TEST(a_broker_that_is_not_fully_confined_starts_nothing)
     request_run("");
     machine_run(50);
     expect_unavailable("x'");
+    machine_run(10000);
     expect_events("");
+    expect_complaints("glovebox: sandbox unavailable: x\n");
 }
 
 TEST(only_a_json_object_after_the_ready_byte_is_a_description)
@@ -338,6 +344,8 @@ TEST(each_stage_of_set_up_has_its_time_limit)
         machine.template_is_slow = stage == 2;
         machine.executor_says = stage == 3 ? SAYS_NOTHING : NULL;
         machine_start();
+        if (stage == 3)
+            machine_say(machine.children[1].channel, SPAN("\0"));
         machine_run(stage < 2 ? 59999 : 9999);
         expect_complaints("");
         machine_run(1);
@@ -509,4 +517,64 @@ TEST(every_failed_allocation_still_lets_a_run_be_answered)
                 expect(take_text(&machine.complaints), "glovebox: the broker is out of memory\n");
         }
     }
+}
+
+TEST(deaths_under_one_run_do_not_count_against_the_next)
+{
+    machine_reset();
+    start_calmly();
+    for (int run = 0; run < 2; run++) {
+        request_run("");
+        for (int death = 0; death < 3; death++) {
+            struct child *child = find_worker();
+            assert_non_null(child);
+            machine.template_is_slow = run == 0 && death == 2;
+            child->channel->read_error = ECONNRESET;
+            machine_run(0);
+        }
+        tell(machine.stdin_end, json("{'method':'cancel','params':{'id':'r'}}"));
+        expect(heard(machine.stdout_end), "'code':-32009,");
+        if (machine.template_is_slow)
+            machine_answer_clone();
+        machine.template_is_slow = false;
+        machine_run(0);
+    }
+}
+
+TEST(a_description_is_whole_or_absent_when_memory_is_short)
+{
+    for (size_t spared = 0;; spared++) {
+        machine_reset();
+        machine.template_says = SAYS_NOTHING;
+        machine_start();
+        allocations_fail(spared, 1);
+        machine_send(machine.template, SPAN("\0"));
+        machine_say(machine.template, json("{'a':'%s'}", repeat('x', 2000)));
+        if (!allocations_restore())
+            break;
+        if (!machine.has_returned)
+            expect(describe(), "'result':{");
+    }
+}
+
+TEST(a_lack_of_memory_for_spares_is_a_failure_only_at_the_start)
+{
+    size_t failures = 0;
+    for (size_t spared = 0; spared < 8; spared++) {
+        machine_reset();
+        machine.settings.template_runs = 1;
+        allocations_fail(spared, 1);
+        machine_start();
+        failures +=
+            strstr(take_text(&machine.complaints), "unavailable: the broker is out of") != NULL;
+
+        machine_reset();
+        machine.settings.template_runs = 1;
+        machine_start();
+        machine_end_input(machine.template);
+        allocations_fail(spared, 1);
+        request_run("");
+        expect_complaints("");
+    }
+    assert_int_equal(failures, 1);
 }

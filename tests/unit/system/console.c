@@ -1,5 +1,7 @@
 #include "console.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -17,6 +19,7 @@ struct console console;
 static struct {
     int fds[300];
     size_t fd_count, open_before;
+    bool is_full;
     struct buffer told;
     char folder[PATH_MAX];
 } hidden;
@@ -64,6 +67,7 @@ struct reader *console_reset(void)
     allocations_restore();
     clean_up();
     test_defer(clean_up);
+    hidden.is_full = false;
     hidden.open_before = count_open_descriptors();
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
@@ -114,6 +118,30 @@ const char *console_read(const char *path)
     return contents;
 }
 
+/* The linker's --wrap sends the calls of the code under test here. */
+ssize_t real_send(int fd, const void *bytes, size_t size, int flags) __asm__("__real_send");
+int real_poll(struct pollfd *fds, nfds_t count, int timeout) __asm__("__real_poll");
+ssize_t slow_send(int fd, const void *bytes, size_t size, int flags) __asm__("__wrap_send");
+int counted_poll(struct pollfd *fds, nfds_t count, int timeout) __asm__("__wrap_poll");
+
+ssize_t slow_send(int fd, const void *bytes, size_t size, int flags)
+{
+    if (!console.is_slow || fd != console.reader.broker)
+        return real_send(fd, bytes, size, flags);
+    bool was_full = hidden.is_full;
+    hidden.is_full = true;
+    errno = EAGAIN;
+    return was_full ? -1 : real_send(fd, bytes, 1, flags);
+}
+
+int counted_poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+    assert(timeout < 0); /* or the reader would spin */
+    hidden.is_full = false;
+    console.waits++;
+    return real_poll(fds, count, timeout);
+}
+
 static uint8_t received[1 << 22];
 static size_t received_size;
 
@@ -124,10 +152,11 @@ static void *play_broker(void *nothing)
     for (ssize_t size = 1; size != 0;) {
         if (cursor_left(&rest) == 0)
             shutdown(console.broker, SHUT_WR);
-        poll(&(struct pollfd){console.broker, cursor_left(&rest) > 0 ? POLLIN | POLLOUT : POLLIN},
-             1, -1);
-        size = send(console.broker, rest.bytes + rest.at, cursor_left(&rest),
-                    MSG_DONTWAIT | MSG_NOSIGNAL);
+        real_poll(
+            &(struct pollfd){console.broker, cursor_left(&rest) > 0 ? POLLIN | POLLOUT : POLLIN}, 1,
+            -1);
+        size = real_send(console.broker, rest.bytes + rest.at, cursor_left(&rest),
+                         MSG_DONTWAIT | MSG_NOSIGNAL);
         cursor_take(&rest, size > 0 ? (size_t)size : 0);
         size = recv(console.broker, received + received_size, sizeof received - received_size,
                     MSG_DONTWAIT);

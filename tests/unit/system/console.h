@@ -15,7 +15,10 @@ struct console {
     int top;       /* holds the --out folder, which is named "out" */
     int stdout_fd; /* what stands in for stdout; a test may replace it */
 
+    bool is_slow; /* the socket takes one byte, and then none until the reader has waited */
+
     /* After console_converse. */
+    size_t waits;
     struct outbox sent;
     const char *printed, *complained;
 };

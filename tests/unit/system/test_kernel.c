@@ -139,6 +139,7 @@ TEST(a_child_is_known_by_its_pidfd_until_it_is_reaped)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         _exit((int)sleep(10));
     }
+    assert_int_equal(setpgid(pid, pid), 0); /* as a template's and an executor's is its own */
     int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     assert_int_equal(kernel_check_child(pidfd), KERNEL_CHILD);
     assert_int_equal(kernel_reap(&status, &usage), 0);
@@ -147,6 +148,11 @@ TEST(a_child_is_known_by_its_pidfd_until_it_is_reaped)
     assert_int_equal(waitid(P_PID, (id_t)pid, &change, WSTOPPED | WEXITED | WNOWAIT), 0);
     for (int i = 0; i < 2; i++)
         assert_int_equal(kernel_check_child(pidfd), KERNEL_STOPPED_CHILD);
+    kernel_signal(pidfd, SIGUSR1); /* it is for the process, and not for one of its threads */
+    char text[4096] = "";
+    int file = open(string_of(json("/proc/%d/status", pid)), O_RDONLY);
+    assert_true(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
+    expect(text, "ShdPnd:\t0000000000000200");
     kernel_signal(pidfd, SIGKILL);
     assert_int_equal(waitid(P_PID, (id_t)pid, &change, WEXITED | WNOWAIT), 0);
     assert_int_equal(kernel_check_child(pidfd), KERNEL_CHILD);
@@ -168,11 +174,39 @@ TEST(a_line_for_the_operator_is_bounded_and_reaches_a_pipe_or_a_socket_once)
             assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
         dup2(ends[1], 2);
         errno = ENOTSOCK;
-        log_line("%s", repeat('x', 3000));
+        log_line("\x1b%s", repeat('x', 3000));
         dup2(saved, 2);
         assert_int_equal(read(ends[0], line, sizeof line), 2048);
-        assert_span(span_of_string(line), json("glovebox: %s\n", repeat('x', 2037)));
+        assert_span(span_of_string(line), json("glovebox: ?%s\n", repeat('x', 2036)));
         close(saved);
         close_pair(ends);
     }
+}
+
+TEST(a_socket_that_has_lost_its_reader_raises_no_sigpipe)
+{
+    int ends[2], saved = dup(2);
+    make_pair(SOCK_STREAM, ends);
+    dup2(ends[1], 2);
+    close_pair(ends);
+    kernel_log(SPAN("lost"));
+    int error = errno;
+    dup2(saved, 2);
+    close(saved);
+    assert_int_equal(error, EPIPE);
+}
+
+static size_t kept_by_trim = SIZE_MAX;
+
+int note_trim(size_t kept) __asm__("__wrap_malloc_trim");
+int note_trim(size_t kept)
+{
+    kept_by_trim = kept;
+    return 0;
+}
+
+TEST(trimming_keeps_nothing_back)
+{
+    kernel_trim_heap();
+    assert_int_equal(kept_by_trim, 0);
 }

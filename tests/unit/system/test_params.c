@@ -160,3 +160,19 @@ TEST(a_request_is_whole_or_fails_when_memory_runs_out)
         }
     }
 }
+
+TEST(an_input_is_never_cut_short_at_the_limit_or_read_past_its_end)
+{
+    static uint8_t digits[1 << 20];
+    memset(digits, '1', sizeof digits);
+    console_reset();
+    console.settings.limits.of[LIMIT_MEMORY_MB] = 1;
+    /* With this much before the file, one of its reads ends right at the limit. */
+    add_input(string_of(json("a=%s", repeat('1', 65526))), -1);
+    add_input("b=@file", console_file((struct span){digits, sizeof digits}));
+    expect(build(), "too large; raise --memory-mb");
+
+    console_reset();
+    add_input(string_of(json("%s=11", repeat('n', 506))), -1); /* this fills the buffer */
+    expect(build(), "n':11}}}");
+}

@@ -69,13 +69,17 @@ TEST(a_piece_has_at_most_192_kib)
 
 TEST(a_piece_without_memory_is_not_sent_in_part)
 {
-    struct reader *reader = console_reset();
-    buffer_put(&reader->large_inputs, span_of_string(repeat('x', 1000)));
-    transfer("'read':0");
-    allocations_fail(2, 1); /* cJSON's, and the first for the text, succeed */
-    finish("");
-    assert_true(allocations_restore());
-    expect_none(take_message(&console.sent));
+    for (size_t spared = 0;; spared++) {
+        struct reader *reader = console_reset();
+        buffer_put(&reader->large_inputs, span_of_string(repeat('x', 1000)));
+        transfer("'read':0");
+        allocations_fail(spared, 1);
+        finish("");
+        if (!allocations_restore())
+            break;
+        if (console.sent.queue.size > 0)
+            expect_answer("'id':9,'error':{'code':-32603,");
+    }
 }
 
 TEST(json_shows_a_large_value_and_streamed_files_in_their_places)
@@ -235,6 +239,15 @@ TEST(a_name_may_have_1024_bytes)
         assert_int_equal(strstr(console.complained, REFUSED) != NULL, excess);
         assert_int_equal(console.reader.status, excess ? 3 : 0);
     }
+}
+
+TEST(a_folder_that_cannot_be_made_is_told)
+{
+    console_reset();
+    console_keep_files();
+    send_file(string_of(json("%s/a", repeat('d', 256))), "");
+    finish("");
+    expect(console.complained, "d/a: File name too long\n");
 }
 
 TEST(saving_follows_no_link_and_writes_through_none)

@@ -145,3 +145,18 @@ TEST(writing_waits_for_a_descriptor_that_does_not_block)
     assert_true(is_written);
     assert_string_equal(arrived, string_of(text));
 }
+
+TEST(single_bytes_are_sent_and_read)
+{
+    struct reader *reader = console_reset();
+    console.is_slow = true;
+    assert_true(outbox_send_raw(&reader->outbox, SPAN("abc")));
+    struct span frame =
+        frame_of(json(COMPLETED "%s", repeat(' ', 65537 - 25 - json(COMPLETED).size)));
+    /* That is one full read, and one byte more. */
+    assert_int_equal(send(console.broker, frame.bytes, frame.size, 0), 65537);
+    console_converse();
+    assert_span(drain(&console.sent), SPAN("abc"));
+    assert_int_equal(console.waits, 2);
+    assert_true(reader->is_answered);
+}
