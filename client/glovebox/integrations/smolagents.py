@@ -1,0 +1,188 @@
+"""smolagents: `CodeAgent(tools, model, executor=GloveboxExecutor())`."""
+
+import functools
+import inspect
+import keyword
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import PIL.Image
+from smolagents.agent_types import AgentAudio
+from smolagents.local_python_executor import (
+    DEFAULT_MAX_LEN_OUTPUT,
+    CodeOutput,
+    InterpreterError,
+    PythonExecutor,
+)
+
+from .. import Paused, Result, Sandbox, SandboxError, Session, SessionOver, Tool, ToolError
+from ..result import shorten, visible
+from .parts import FinalTool, checked_sandbox
+
+FINAL_ANSWER = "final_answer"
+STATE_LOST = "The sandbox was restarted, so the variables and imports of earlier steps are gone."
+# smolagents' own executor has these without an import.
+MATH_NAMES = "acos asin atan atan2 ceil cos degrees exp floor log radians sin sqrt tan"
+
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "boolean": bool,
+    "integer": int,
+    "number": int | float,
+    "array": list[Any],
+    "null": type(None),
+    "image": str,
+    "audio": str,
+}
+
+
+class GloveboxExecutor(PythonExecutor):
+    """Runs a CodeAgent's steps in one session. Its tools and managed agents stay on the host.
+
+    sandbox: by default one of its own, which `cleanup` closes.
+    max_print_outputs_length: a step's output is cut in the middle to this many characters.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox | None = None,
+        *,
+        max_print_outputs_length: int = DEFAULT_MAX_LEN_OUTPUT,
+    ) -> None:
+        self.files: dict[str, bytes] = {}  # what the last step left in out/
+        self.state = {"_print_outputs": ""}  # CodeAgent reads a failed step's output from here
+        self._max_chars = max_print_outputs_length
+        self._given = self._sandbox = checked_sandbox(sandbox)
+        self._session: Session | None = None
+        self._tools: dict[str, Any] = {}
+        self._variables: dict[str, Any] = {}
+        self._media: dict[str, object] = {}
+        self._notice = self._last_code = ""
+
+    def send_variables(self, variables: dict[str, Any]) -> None:
+        """Each run of the agent starts here, so a sandbox that can't start raises to its caller."""
+        self._variables = {name: self._to_program(value) for name, value in variables.items()}
+        _check(self._run("", inputs=self._variables))
+
+    def send_tools(self, tools: dict[str, Any]) -> None:
+        self._tools = {name: self._adapt(tool) for name, tool in tools.items()}
+
+    def __call__(self, code_action: str) -> CodeOutput:
+        tools = [self._as_tool(name, function) for name, function in self._tools.items()]
+        self.files = {}
+        self.state["_print_outputs"] = ""
+        try:
+            if FINAL_ANSWER in self._last_code:  # A variable of that name would hide the tool.
+                self._run(f"globals().pop({FINAL_ANSWER!r}, None)")
+            self._last_code = code_action
+            result = self._run(code_action, tools=tools)
+        except Paused as paused:
+            self._log(paused.stdout + paused.stderr)
+            self._session = None
+            raise InterpreterError(
+                f"The call to {paused.tool} asked for a pause, which smolagents does not have, "
+                f"so it was not made. {STATE_LOST}"
+            ) from None
+        except SandboxError as error:
+            self._log(error.stdout + error.stderr)
+            if not error.session_over:
+                raise InterpreterError(error.message) from error
+            self._session = None
+            raise InterpreterError(f"{error.message}\n{STATE_LOST}") from error
+        self.files = result.files
+        logs = self._log(result.stdout + result.stderr)
+        for tool in tools:
+            if isinstance(tool, FinalTool) and tool.answer:
+                return CodeOutput(tool.answer.value, logs, is_final_answer=True)
+        if fault := result.error:
+            raise InterpreterError(self._shown(fault.traceback or f"{fault.type}: {fault.message}"))
+        output = visible(result.data) if isinstance(result.data, str) else result.data
+        return CodeOutput(output, logs, is_final_answer=False)
+
+    def cleanup(self) -> None:
+        """Ends the session. The agent calls this at the end of `with`, and may run again later."""
+        if self._session:
+            self._session.close()
+        if self._sandbox and not self._given:
+            self._sandbox.close()
+        self._sandbox, self._session = self._given, None
+        self._media.clear()
+
+    def _run(self, code: str, **options: Any) -> Result:
+        if self._session:
+            try:
+                return self._session.run(code, **options)
+            except SessionOver:  # It was idle for too long. Nothing ran.
+                self._notice = f"{STATE_LOST}\n"
+        self._session = None
+        self._sandbox = self._sandbox or Sandbox()
+        session = self._sandbox.session(tools=())
+        names = ", ".join(name for name in MATH_NAMES.split() if name not in self._variables)
+        _check(session.run(f"from math import {names}", inputs=self._variables))
+        self._session = session
+        return session.run(code, **options)
+
+    def _log(self, output: str) -> str:
+        logs = self.state["_print_outputs"] = self._notice + self._shown(output)
+        self._notice = ""
+        return logs
+
+    def _shown(self, text: str) -> str:
+        return shorten(visible(text), self._max_chars)
+
+    def _as_tool(self, name: str, function: Callable[..., Any]) -> Tool:
+        if name == FINAL_ANSWER:
+            return FinalTool(function, name=name)
+        return Tool(function, name=name)
+
+    def _adapt(self, tool: Any) -> Callable[..., Any]:
+        """A program can pass only the declared inputs, and none of `__call__`'s own options."""
+
+        def call(**arguments: Any) -> object:
+            if unknown := arguments.keys() - tool.inputs.keys():
+                raise ToolError(f"invalid arguments: there is none named {min(unknown)}")
+            value = tool(**{name: self._from_program(each) for name, each in arguments.items()})
+            return value if tool.name == FINAL_ANSWER else self._to_program(value)
+
+        call.__signature__ = _signature(tool)  # type: ignore[attr-defined]
+        return call
+
+    def _to_program(self, value: object) -> object:
+        """An image or a sound stays on the host, and the program gets a name for it."""
+        if not isinstance(value, PIL.Image.Image | AgentAudio):
+            return value
+        name = f"<{'audio' if isinstance(value, AgentAudio) else 'image'} {id(value):x}>"
+        self._media[name] = value
+        return name
+
+    def _from_program(self, value: object) -> object:
+        return self._media.get(value, value) if isinstance(value, str) else value
+
+
+def _signature(tool: Any) -> inspect.Signature:
+    """The inputs' types, in the order of `forward`. The tool itself says which are required."""
+    order = inspect.signature(tool.forward).parameters if hasattr(tool, "forward") else ()
+    names = dict.fromkeys(name for name in (*order, *tool.inputs) if name in tool.inputs)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [
+        inspect.Parameter(name, kind, default=None, annotation=_annotation(tool.inputs[name]))
+        for name in names
+        if name.isidentifier() and not keyword.iskeyword(name)
+    ]
+    if len(parameters) < len(names):  # An MCP server's tool may have an input named `from`.
+        parameters.append(inspect.Parameter("_others", inspect.Parameter.VAR_KEYWORD))
+    return inspect.Signature(parameters)
+
+
+def _annotation(schema: dict[str, Any]) -> Any:
+    kinds = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+    types = [_TYPES.get(kind, Any) for kind in kinds]
+    if schema.get("nullable"):
+        types.append(type(None))
+    return Any if Any in types else functools.reduce(operator.or_, types)
+
+
+def _check(result: Result) -> None:
+    if result.error:
+        raise ValueError(f"the agent's variables cannot be set: {result.error.message}")

@@ -1,0 +1,56 @@
+"""The public parts that adapters are made of."""
+
+import subprocess
+import sys
+
+import pytest
+from glovebox import BrokerError, CannotResume, TimeLimitExceeded, Tool
+from glovebox.integrations import FinalTool, error_text, python_name
+
+
+def test_importing_glovebox_imports_no_framework():
+    code = "import sys, glovebox, glovebox.integrations; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "glovebox.integrations" in modules
+    frameworks = ("smolagents", "pydantic_ai", "lang", "dspy", "agents", "PIL")
+    assert [name for name in modules if name.startswith(frameworks)] == []
+
+
+def plain(count: int):
+    return range(count)
+
+
+async def awaited(count: int):
+    return range(count)
+
+
+@pytest.mark.parametrize("function", [plain, awaited])
+def test_a_final_tool_ends_the_program_and_keeps_the_hosts_object(sandbox, function):
+    done = FinalTool(function, name="done")
+    assert not sandbox.run("await done('3')", tools=[done]).ok
+    assert done.answer is None
+    result = sandbox.run("await done(3)\nprint('later')", tools=[done])
+    assert (result.ok, result.stdout, done.answer.value) == (True, "", range(3))
+
+
+def test_a_tool_from_a_schema_gets_one_dict_of_json(sandbox):
+    schema = {"type": "object", "properties": {"day": {"type": "string", "description": "Which."}}}
+    tool = Tool(repr, name="book", description="Books.", parameters=schema)
+    assert "def book(*, day: str = ...)" in sandbox.prompt(tools=[tool])
+    result = sandbox.run("import datetime\nbook(datetime.date(2030, 1, 2), x=1)", tools=[tool])
+    assert eval(result.value) == {"day": "2030-01-02", "x": 1}
+
+
+@pytest.mark.parametrize(
+    "name", ["get-user", "2fa", "import", "call_tool", "a.b c", "ﬁle", "größe"]
+)
+def test_a_program_can_call_any_python_name(sandbox, name):
+    tool = Tool(lambda: 7, name=python_name(name))
+    assert sandbox.run(f"{tool.name}()", tools=[tool]).value == 7
+
+
+def test_only_errors_that_a_model_can_act_on_become_text():
+    assert error_text(TimeLimitExceeded("too slow")) == "[sandbox error]\ntoo slow"
+    assert "took effect" in error_text(CannotResume("it strayed"))
+    with pytest.raises(BrokerError):
+        error_text(BrokerError("lost"))
