@@ -1,0 +1,97 @@
+"""Runs one program for a framework whose tools raise their own kinds of pauses and errors."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from typing import Any
+
+from ..blocking import Sandbox
+from ..errors import SandboxError, ToolError
+from ..pause import Pause, Paused
+from ..result import Result
+from ..tools import Tool
+from .parts import error_text
+
+CONCURRENCY = 16  # of an adapter's own sandbox, which all of an agent's runs share
+CODE_SCHEMA = {
+    "type": "object",
+    "properties": {"code": {"type": "string", "description": "The Python program."}},
+    "required": ["code"],
+    "additionalProperties": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """How a program ended, for the model."""
+
+    text: str
+    ok: bool
+    files: dict[str, bytes]
+
+
+class Driver:
+    """One run or resumption. With `state`, `code` is not used."""
+
+    def __init__(
+        self, sandbox: Sandbox, code: str, state: Mapping[str, Any] | None, decision: Any
+    ) -> None:
+        self.failure: Exception | None = None  # for the caller to raise
+        self._sandbox = sandbox
+        self._code, self._state, self._decision = code, state, decision
+
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
+        """Around a tool's call. These frameworks end an agent's run at an unexpected exception.
+
+        So the program must neither see it nor go on. A pause ends it, and lets other calls finish.
+        """
+        if self.failure:
+            raise Pause
+        try:
+            yield
+        except (ToolError, Pause):
+            raise
+        except Exception as error:
+            self.failure = self.failure or error
+            raise Pause from None
+
+    def run(self, tools: Sequence[Tool]) -> Report | Paused:
+        try:
+            return _report(self._start(self._sandbox, tools))
+        except (Paused, SandboxError) as error:
+            return _report(error)
+
+    async def run_async(self, tools: Sequence[Tool]) -> Report | Paused:
+        """Cancelling this cancels the program. Wrap the tools' functions in `on_this_loop`."""
+        sandbox = self._sandbox
+        future = sandbox._thread.submit(lambda: self._start(sandbox._sandbox, tools))
+        try:
+            return _report(await asyncio.wrap_future(future))
+        except (Paused, SandboxError) as error:
+            return _report(error)
+
+    def _start(self, sandbox: Any, tools: Sequence[Tool]) -> Any:
+        if self._state is None:
+            return sandbox.run(self._code, tools=tools)
+        return sandbox.resume(self._state, self._decision, tools=tools)
+
+
+def _report(outcome: Result | Paused | SandboxError) -> Report | Paused:
+    if isinstance(outcome, Result):
+        return Report(outcome.text(), outcome.ok, outcome.files)
+    return outcome if isinstance(outcome, Paused) else Report(error_text(outcome), False, {})
+
+
+def on_this_loop(
+    function: Callable[..., Coroutine[Any, Any, Any]],
+) -> Callable[..., Coroutine[Any, Any, Any]]:
+    """A Sandbox has its own event loop, but a framework's tools need the agent's."""
+    loop = asyncio.get_running_loop()
+
+    async def call(*arguments: Any) -> Any:
+        future = asyncio.run_coroutine_threadsafe(function(*arguments), loop)
+        return await asyncio.wrap_future(future)
+
+    return call
