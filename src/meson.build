@@ -115,6 +115,8 @@ program_objects = static_library(
 )
 
 module_objects = static_library(
-  'module', 'executor/template.c', 'wire/fault.c',
+  'module',
+  'executor/sender.c', 'executor/sending.c', 'executor/template.c',
+  'wire/buffer.c', 'wire/fault.c', 'wire/text.c', 'wire/utf8.c',
   dependencies: python_headers, gnu_symbol_visibility: 'hidden',
 )

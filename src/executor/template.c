@@ -2,8 +2,7 @@
  * The extension module that makes a Python a template. It is installed as glovebox-executor, and
  * uses only the stable ABI, so one build serves every CPython from 3.11. See wire/launch.h.
  */
-#define Py_LIMITED_API 0x030b0000
-#include <Python.h>
+#include "executor/sending.h"
 
 #include "confine/confine.h"
 
@@ -11,7 +10,6 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -27,11 +25,6 @@ static _Noreturn void fail(const struct fault *fault)
     _exit(EXIT_FAILURE);
 }
 
-static void exit_on_signal(int number)
-{
-    _exit(128 + number);
-}
-
 static void become_executor(const int ends[2])
 {
     struct fault fault;
@@ -41,11 +34,7 @@ static void become_executor(const int ends[2])
     prctl(PR_SET_NAME, "glovebox-exec");
     if (!confine_executor(&confinement, &fault))
         fail(&fault);
-
-    /* A PID 1 ignores a signal that has no handler. */
-    static const int fatal[] = {SIGTERM, SIGABRT, SIGALRM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    for (size_t i = 0; i < COUNT_OF(fatal); i++)
-        signal(fatal[i], exit_on_signal);
+    sending_guard_exits();
     PyOS_AfterFork_Child();
     if (write(LAUNCH_FD, &(uint8_t){LAUNCH_READY}, 1) != 1)
         _exit(EXIT_FAILURE);
@@ -127,6 +116,7 @@ PyMODINIT_FUNC PyInit__glovebox_native(void)
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_glovebox_native", .m_methods = functions};
     struct fault fault = {RPC_UNAVAILABLE,
                           "glovebox and glovebox-executor are of different builds"};
+    sending_prepare();
     int file = open(CONFINE_FILE, O_RDONLY);
     if (read(file, &confinement, sizeof confinement) != sizeof confinement ||
         read(file, &(char){0}, 1) != 0 || !confine_python(&confinement, &fault))
@@ -134,5 +124,6 @@ PyMODINIT_FUNC PyInit__glovebox_native(void)
     close(file);
     prctl(PR_SET_NAME, "glovebox-tmpl");
     bound_thread_memory();
-    return PyModule_Create(&module);
+    PyObject *made = PyModule_Create(&module);
+    return made && PyModule_AddFunctions(made, sending_functions) == 0 ? made : NULL;
 }

@@ -141,7 +141,7 @@ def test_a_call_that_outlasts_its_step_fails_and_none_is_sent_later(session):
 
 def test_busy_threads_send_nothing_between_steps_and_lose_no_output(session):
     code = """
-        import sys, threading
+        import sys, threading, time
         sys.setswitchinterval(1e-5)
         done, printed, answered = False, 0, threading.Event()
         def chatter():
@@ -149,6 +149,7 @@ def test_busy_threads_send_nothing_between_steps_and_lose_no_output(session):
             while not done:
                 print(printed)
                 printed += 1
+                time.sleep(0)  # Or a slow step could fill the output cap.
         def caller():
             while not done:
                 try:

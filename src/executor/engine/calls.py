@@ -3,7 +3,7 @@
 import _thread
 from _collections import deque  # type: ignore[import-not-found]
 
-from .channel import Waiter, channel, frame, holding
+from .channel import Waiter, channel, holding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def start(
     call_id: int, step: Step, method: bytes, params: bytes, on_answer: "Callable[[Any], None]"
 ) -> None:
     """Send or queue a call. `on_answer` runs on whichever thread reads the answer."""
-    _queued[call_id] = step, frame(_REQUEST % (call_id, method, params)), on_answer
+    _queued[call_id] = step, _REQUEST % (call_id, method, params), on_answer
     _order.append(call_id)
     _send_queued()
 
@@ -96,8 +96,7 @@ def release_callers() -> None:
 
 def _send_queued() -> None:
     while _order and holding(_lock, _admit_next, wait=True):
-        if channel.outgoing:
-            channel.flush()
+        channel.flush()
 
 
 def _admit_next() -> bool:
@@ -115,7 +114,7 @@ def _admit_next() -> bool:
     del _order[0], _queued[call_id]
     if step is _step:
         _unanswered[call_id] = on_answer
-        channel.outgoing += (request,)
+        channel.sender.queue(request)
     else:
         on_answer(_STEP_ENDED)
     return True

@@ -1,10 +1,10 @@
 """Frames to and from the broker, for any number of threads and with no thread of its own.
 
 Whoever waits for an answer takes the turn to read, and hands on what it reads for others.
-No lock that a writer needs is held while blocking, and a blocked writer reads.
+src/executor/sender.c does the writing, and a writer that has to wait reads meanwhile.
 
 A signal handler or a finaliser can run after any call in here, and may print or raise.
-So the result of each read, write and acquire is stored by `extend(map(...))`, which stays
+So the result of each read and acquire is stored by `extend(map(...))`, which stays
 in C until it has stored. No loop stands directly in a `try` or `with`, because
 Python 3.13 skips the clean-up when a handler raises at the loop's jump.
 """
@@ -25,11 +25,6 @@ _NULL_FD = 1
 _READ_BYTES = 65536
 # Waiters look up this often, in case an exception from a signal handler cost them a wake-up.
 _PATIENCE_SECONDS = 0.25
-_PAUSE = b""  # Among the outgoing frames: those behind it wait for a session's next step.
-
-
-def frame(body: bytes) -> bytes:
-    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
 def holding(lock: "Any", action: "Callable[..., Any]", *arguments: object, wait: bool) -> "Any":
@@ -72,37 +67,36 @@ class Channel:
         self.max_frame_bytes = 1 << 20
         self.on_answer: Callable[[Any], None] = lambda message: None
         self._request = Waiter()  # For the broker's next request.
-        self._fd: int | None = None  # Without one, frames are dropped.
-        self.outgoing: list[bytes] = []
-        self._written: list[int] = []  # The writes so far of the first outgoing frame.
-        self._write_lock = _thread.RLock()
-        self._writing = False
+        self.sender: Any = None  # The functions of src/executor/sending.c.
         self._chunks: list[bytes] = []
         self._incoming = bytearray()
         self._read_turn = _thread.RLock()
         self._parsing = False
         self._waiters: list[Waiter] = []
 
+    def attach(self, sender: "Any") -> None:
+        self.sender, sender.await_room = sender, self.flush
+        sender.connect(-1, self.max_frame_bytes)
+
     def open(self) -> "Any":
         """Connect to the broker, and return its request."""
-        self._fd = BROKER_FD
         posix.set_blocking(BROKER_FD, False)
         select((BROKER_FD,), (), ())  # A spare sleeps here, with no timer to wake it.
         self._read()
         request = self._take_request()
         self.max_frame_bytes = request["max_frame_bytes"]
+        self.sender.connect(BROKER_FD, self.max_frame_bytes)
         return request
 
     def rest(self, response: bytes) -> "Any":
         """Answer a step, and return the next. Until `resume`, nothing more is written."""
-        self.outgoing += (frame(response), _PAUSE)
+        self.sender.queue(response, True)
         self.flush()
         return self._take_request()
 
     def resume(self) -> None:
-        if _PAUSE in self.outgoing:
-            holding(self._write_lock, self.outgoing.remove, _PAUSE, wait=True)
-            self.flush()
+        self.sender.resume()
+        self.flush()
 
     def _take_request(self) -> "Any":
         self.wait(self._request)
@@ -111,21 +105,20 @@ class Channel:
 
     def rehearse(self, request: bytes, answer: "Callable[[Any], bytes]") -> None:
         """Go through the steps of a run, reading nothing and writing to /dev/null."""
-        self._fd = _NULL_FD
+        self.sender.connect(_NULL_FD, self.max_frame_bytes)
         select((BROKER_FD,), (), (), 0)
-        self._incoming += frame(request)
+        self._incoming += b"Content-Length: %d\r\n\r\n%b" % (len(request), request)
         self._deliver_frames()
         self.send(answer(self._take_request()))
-        self._fd = None
+        self.sender.connect(-1, self.max_frame_bytes)
 
     def send(self, body: bytes) -> None:
-        if self._fd is not None:
-            self.outgoing.append(frame(body))
-            self.flush()
+        self.sender.queue(body)
+        self.flush()
 
     def flush(self) -> None:
-        """Return once `outgoing` is written, unless this call interrupted a write."""
-        while not holding(self._write_lock, self._try_to_write, wait=True):
+        """Return once all that is queued or held has been written."""
+        while not self.sender.flush():
             if select((BROKER_FD,), (BROKER_FD,), ())[0]:
                 self.receive()
 
@@ -144,31 +137,8 @@ class Channel:
             self._pass_turn()
 
     def is_interrupted(self) -> bool:
-        """Whether this thread is half-way through a frame further up its own stack."""
-        return (self._writing and self._write_lock._is_owned()) or (  # type: ignore[attr-defined]
-            self._parsing and self._read_turn._is_owned()  # type: ignore[attr-defined]
-        )
-
-    def _try_to_write(self) -> bool:
-        """Return False if the socket is full."""
-        if self._writing:
-            return True  # The interrupted loop will come to the new frame.
-        try:
-            self._writing = True
-            self._write_outgoing()
-        except BlockingIOError:
-            return False
-        finally:
-            self._writing = False
-        return True
-
-    def _write_outgoing(self) -> None:
-        outgoing, written = self.outgoing, self._written
-        while outgoing and outgoing[0] is not _PAUSE and self._fd is not None:
-            rest = memoryview(outgoing[0])[sum(written) :] if written else outgoing[0]
-            written.extend(map(posix.write, (self._fd,), (rest,)))
-            if written[-1] == len(rest):
-                del outgoing[0], written[:]
+        """Whether this thread is half-way through reading a frame, further up its own stack."""
+        return self._parsing and self._read_turn._is_owned()  # type: ignore[attr-defined]
 
     def _pass_turn(self) -> None:
         for waiter in self._waiters[:1]:
@@ -182,9 +152,9 @@ class Channel:
 
     def _read_until_delivered(self, waiter: Waiter) -> None:
         while waiter.message is None:
-            select((BROKER_FD,), (), (), _PATIENCE_SECONDS)
-            if self.outgoing:  # Left by a writer that an exception took away.
-                holding(self._write_lock, self._try_to_write, wait=True)
+            # A writer that an exception took away may have left a frame behind.
+            writable = () if self.sender.flush() else (BROKER_FD,)
+            select((BROKER_FD,), writable, (), _PATIENCE_SECONDS)
             self._read()
 
     def _read(self) -> None:

@@ -65,11 +65,14 @@ class _StandIn(staticmethod):  # type: ignore[type-arg]
         return self.__name__
 
 
-def replace(module: "Any", name: str, function: "Any") -> None:
+def replace(module: "Any", name: str, function: "Any", front: "Any" = None) -> None:
+    """`front` is a native function that gets each call first, and may pass it on to `function`."""
     function.__name__ = function.__qualname__ = name
     function.__module__ = module.__name__
     function.__doc__ = getattr(module, name).__doc__
-    setattr(module, name, _StandIn(function))
+    stand_in = _StandIn(front or function)
+    vars(stand_in).update(vars(_StandIn(function)))
+    setattr(module, name, stand_in)
 
 
 def replace_in_os(name: str, function: "Any") -> None:

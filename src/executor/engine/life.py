@@ -46,6 +46,7 @@ def live(settings: "Settings") -> None:
 def _lock_template_down() -> "Any":
     """Loading the module loads the template's filters. Nothing of the operator's has run yet."""
     native = _imp.create_dynamic(ModuleSpec("_glovebox_native", None, origin=_MODULE_FILE))
+    channel.attach(native)
     for path in _LEFT_FILES:
         posix.unlink(path)
     for fd in (0, 2):

@@ -1,22 +1,19 @@
-"""The program's stdout and stderr. Nothing is buffered, so a kill loses no output."""
+"""The program's stdout and stderr. Each write goes to src/executor/sender.c at once."""
 
 import _codecs
 import _io
+import _thread
 import builtins
 import posix
 import sys
 
-from . import codec, files, hooks
+from . import files, hooks
 from .channel import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NOTIFICATION = b'{"jsonrpc":"2.0","method":"output","params":{"stream":"%b","text":%b}}'
-_ENVELOPE_BYTES = len(_NOTIFICATION) + len("stdout")
-_MAX_PIECE_BYTES = 32768
-_MAX_ESCAPE_BYTES = len(r"\u0000")
 _DESCRIPTORS = {1: 1, 2: 2, "/dev/stdout": 1, "/dev/stderr": 2}
 
 _real_print = print
@@ -30,9 +27,8 @@ class _Sink(_io._BufferedIOBase):
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
-        self._stream = b"stdout" if fd == 1 else b"stderr"
         self._partial = b""  # The start of a character whose end is yet to be written.
-        self.name = f"<{self._stream.decode()}>"
+        self.name = "<stdout>" if fd == 1 else "<stderr>"
 
     def fileno(self) -> int:
         return self._fd
@@ -46,12 +42,17 @@ class _Sink(_io._BufferedIOBase):
         text, used = _codecs.utf_8_decode(data, "replace", False)
         if used < len(data):
             self._partial = data[used:]
-        room = min(channel.max_frame_bytes, _MAX_PIECE_BYTES) - _ENVELOPE_BYTES
-        step = room // _MAX_ESCAPE_BYTES
-        for start in range(0, len(text), step):
-            piece = codec.encode_text(text[start : start + step])
-            channel.send(_NOTIFICATION % (self._stream, piece))
+            _end_shortcut(self)
+        _writer(self._fd)(text)
         return size
+
+    def flush(self) -> None:
+        super().flush()
+        channel.flush()
+
+    def close(self) -> None:
+        _end_shortcut(self)
+        super().close()
 
     def finish(self) -> None:
         if self._partial:
@@ -67,6 +68,22 @@ def _text_stream(sink: "Any") -> "Any":
 
 _sinks = {1: _Sink(1), 2: _Sink(2)}
 _stdout, _stderr = _text_stream(_sinks[1]), _text_stream(_sinks[2])
+
+
+def _writer(fd: int) -> "Any":
+    return channel.sender.write_stdout if fd == 1 else channel.sender.write_stderr
+
+
+def _begin_shortcut(stream: "Any", sink: _Sink) -> None:
+    """Text passes the wrapper and the sink by, for as long as they would leave it as it is."""
+    stream.write = _writer(sink.fileno())
+    for name in ("detach", "reconfigure"):
+        setattr(stream, name, _do_first(lambda: _end_shortcut(sink), getattr(stream, name)))
+
+
+def _end_shortcut(sink: _Sink) -> None:
+    if sink in _sinks.values():
+        vars(_stdout if sink is _sinks[1] else _stderr).pop("write", None)
 
 
 def _print(
@@ -104,19 +121,37 @@ def _adapt_os(os: "Any") -> None:
         return (_open if fd in (0, 1, 2) else real_fdopen)(fd, *more, **options)
 
     def write(fd: int, data: "Any", /) -> int:
-        return _sinks[fd].write(data) if fd in _sinks else posix.write(fd, data)
+        if fd not in _sinks:
+            return posix.write(fd, data)
+        size = _sinks[fd].write(data)
+        channel.flush()
+        return size
 
     hooks.replace(os, "fdopen", fdopen)
     hooks.replace(os, "write", write)
+
+
+def _do_first(action: "Any", function: "Any") -> "Any":
+    def both(*given: object, **options: object) -> "Any":
+        action()
+        return function(*given, **options)
+
+    return both
 
 
 def capture() -> None:
     """Take over the streams, and the usual ways to descriptors 1 and 2, which are /dev/null."""
     sys.stdout = sys.__stdout__ = _stdout  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _stderr  # type: ignore[misc]
-    hooks.replace(builtins, "print", _print)
+    quick = channel.sender.make_print(_print, vars(sys), "stdout", "write", "\n")
+    hooks.replace(builtins, "print", _print, front=quick)
     hooks.replace(builtins, "open", _open)
     hooks.after_import("os", _adapt_os)
+    _begin_shortcut(_stdout, _sinks[1])
+    _begin_shortcut(_stderr, _sinks[2])
+    hooks.replace_in_os("_exit", _do_first(channel.sender.drain, posix._exit))
+    for name in vars(_thread).keys() & {"start_new_thread", "start_joinable_thread"}:
+        hooks.replace(_thread, name, _do_first(channel.sender.stop_holding, vars(_thread)[name]))
 
 
 def warn(line: str) -> None:
