@@ -17,9 +17,13 @@ Tool = Callable[[Any], bytes]
 _decode = json.JSONDecoder().raw_decode
 
 
+def encode_request(request_id: int, method: str, **params: object) -> bytes:
+    request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+    return json.dumps(request).encode()
+
+
 def encode_execute(code: str, **inputs: object) -> bytes:
-    params = {"code": code} | ({"inputs": inputs} if inputs else {})
-    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "execute", "params": params}).encode()
+    return encode_request(1, "execute", code=code, **({"inputs": inputs} if inputs else {}))
 
 
 def stdout_of(response: Any) -> str:
@@ -45,9 +49,24 @@ class Client(ABC):
         """Returns what the program printed."""
         self.send(encode_execute(code, **inputs))
         while "method" in (message := self.receive()) and tool:
-            answer = b'{"jsonrpc":"2.0","id":%b,"result":%b}'
-            self.send(answer % (_encode_id(message["id"]), tool(message["params"]["args"])))
+            self.answer(message, tool(message["params"]["args"]))
         return stdout_of(message)
+
+    def answer(self, call: Any, result: bytes) -> None:
+        self.send(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_encode_id(call["id"]), result))
+
+    def cancel(self) -> None:
+        """Ends the run or the session, which must still be under way."""
+        self.send(b'{"jsonrpc":"2.0","method":"cancel","params":{"id":1}}')
+        expect(self.receive().get("error", {}).get("code"), -32009)
+
+    def open_session(self) -> None:
+        self.send(encode_request(1, "open_session"))
+        expect(self.receive().get("method"), "session_ready")
+
+    def step(self, code: str) -> str:
+        self.send(encode_request(2, "step", code=code))
+        return stdout_of(self.receive())
 
     def _read(self, size: int) -> bytes:
         data = self._incoming.read(size)

@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 from ..results import Row
 from ..sampling import Effort
-from . import calls, cpu, idle, large, rate, relay, scaling, start
+from . import calls, cpu, idle, large, output, rate, relay, scaling, start
 
 ROWS: dict[str, Callable[[Effort], Row]] = {
     "latency": start.measure_latency,
+    "steps": start.measure_steps,
     "imports": rate.measure_imports,
     "pandas": rate.measure_pandas,
     "calls": calls.measure,
+    "prints": output.measure_prints,
+    "floods": output.measure_floods,
     "relay": relay.measure,
     "large": large.measure,
     "cpu": cpu.measure,

@@ -34,6 +34,8 @@ def measure(effort: Effort) -> Row:
         seconds = interleave(turns, effort.choose(40, 2))
     row = Row("one tool call, there and back", seconds)
     row.at_most("time against a bare echo", seconds[OURS].median / seconds[ECHO].median, 3)
+    if effort.has_peers:
+        row.at_most(f"time against {MONTY}", seconds[OURS].median / seconds[MONTY].median, 1)
     return row
 
 

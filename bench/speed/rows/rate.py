@@ -32,7 +32,7 @@ def measure_imports(effort: Effort) -> Row:
     row = _tabulate("back-to-back runs that import five common modules", seconds)
     if effort.has_peers:
         ratio = seconds[OURS].rate / seconds[BUBBLEWRAP].rate
-        row.at_least("rate against bubblewrap", ratio, 15)
+        row.at_least("rate against bubblewrap", ratio, 25)
         row.at_least("the same, stretch goal", ratio, 40)
     return row
 

@@ -66,6 +66,9 @@ def measure(effort: Effort) -> Row:
     row.at_most(f"CPU for 1 MiB, at worst ({worst})", small[worst] * 1e3, 3, " ms")
     worst = max(cases, key=lambda case: large[case])
     row.at_most(f"CPU for 10 MiB, at worst ({worst})", large[worst] * 1e3, 30, " ms")
+    extra = {shape: small[f"{shape}, WebSocket"] / small[f"{shape}, stdio"] for shape in SHAPES}
+    worst = max(SHAPES, key=lambda shape: extra[shape])
+    row.at_most(f"WebSocket against stdio for 1 MiB, at worst ({worst})", extra[worst], 1.3)
     worst = max(cases, key=lambda case: growth[case])
     row.at_most(f"10 MiB against 1 MiB, at worst ({worst})", growth[worst], 15)
     return row

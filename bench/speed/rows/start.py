@@ -1,11 +1,11 @@
-"""How long one trivial program takes: on an idle broker, and with no broker running."""
+"""How long one trivial program takes: on an idle broker, in a session, and with no broker running."""
 
 from functools import partial
 from time import perf_counter
 
 from .. import brokers, peers
 from ..machine import GLOVEBOX
-from ..peers import BUBBLEWRAP, OURS, RUNSC, UNCONFINED, Runner
+from ..peers import BUBBLEWRAP, MONTY, OURS, RUNSC, UNCONFINED, Runner
 from ..results import Row, Series, expect
 from ..sampling import Effort, interleave
 
@@ -15,8 +15,26 @@ def measure_latency(effort: Effort) -> Row:
         seconds = _sample({OURS: client.run, **others}, effort.choose(200, 5))
     row = Row("`print(1 + 1)` on an idle broker, request to response", seconds)
     speed = seconds[UNCONFINED].median / seconds[OURS].median
-    row.at_least("speed against starting unconfined Python", speed, 10)
-    row.at_least("the same, stretch goal", speed, 25)
+    row.at_least("speed against starting unconfined Python", speed, 12)
+    if effort.has_peers:
+        row.at_most(f"time against {MONTY}", seconds[OURS].median / seconds[MONTY].median, 1)
+    return row
+
+
+def measure_steps(effort: Effort) -> Row:
+    def burst(run: Runner) -> list[float]:
+        return [time_small_run(run)[0] for _ in range(100)]
+
+    with brokers.serve_stdio() as (_, client), peers.everyone(effort) as others:
+        client.open_session()
+        turns = {OURS: partial(burst, client.step)}
+        if effort.has_peers:
+            turns[MONTY] = partial(burst, others[MONTY])
+        seconds = interleave(turns, effort.choose(20, 1))
+    row = Row("`print(1 + 1)` back to back, as steps of one session", seconds)
+    if effort.has_peers:
+        ratio = seconds[OURS].median / seconds[MONTY].median
+        row.at_most(f"time against a new session of {MONTY}", ratio, 1)
     return row
 
 
@@ -34,11 +52,11 @@ def measure_one_shot(effort: Effort) -> Row:
 
 
 def _sample(runners: dict[str, Runner], rounds: int) -> dict[str, Series]:
-    turns = {name: partial(_time, run) for name, run in runners.items()}
+    turns = {name: partial(time_small_run, run) for name, run in runners.items()}
     return interleave(turns, rounds, every={RUNSC: 10})
 
 
-def _time(run: Runner) -> list[float]:
+def time_small_run(run: Runner) -> list[float]:
     started = perf_counter()
     printed = run("print(1 + 1)")
     elapsed = perf_counter() - started
