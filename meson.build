@@ -18,7 +18,7 @@ if get_option('optimization') != '0' and not get_option('broker_sanitizers')
   hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
 endif
 warnings = ['-Wconversion', '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes',
-            '-Wno-missing-field-initializers',
+            '-Wno-missing-field-initializers', '-Wno-unused-parameter',
             '-Werror=unused-result', '-Werror=implicit-function-declaration']
 # The assertions are part of the hardening, so they stay in a release build.
 add_project_arguments('-D_GNU_SOURCE', '-UNDEBUG', cc.get_supported_arguments(hardening + warnings),

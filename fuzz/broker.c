@@ -82,7 +82,7 @@ static void play_executor(int letter, struct child *executor, struct cursor line
 {
     struct sim_file *own = executor->process->file;
     /* If it has not said anything yet, this may be a death with its program unread. */
-    world.referee.is_troubled |= (letter == 'H' || letter == 'X') && !executor->judged.has_spoken;
+    world.referee.is_troubled |= (letter == 'H' || letter == 'X') && !executor->judged.is_spent;
     if (letter == 'E')
         children_send_message(executor, script_expand(&world.script, line));
     else if (letter == 'e')

@@ -90,7 +90,8 @@ class Run:
         """For as long as the executor lives, or until it has had far too much CPU time."""
         broker, executor = self.target.broker, self.executor
         assert broker and executor
-        most = self.limits["timeout_ms"] / 1000 + CPU_SLACK_SECONDS
+        # RLIMIT_CPU counts timer ticks, of which an emulated machine loses many.
+        most = self.limits["timeout_ms"] / 1000 + CPU_SLACK_SECONDS * self.target.recipe.time_scale
         broker.send_signal(signal.SIGSTOP)
         try:
             process.eventually(

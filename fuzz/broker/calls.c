@@ -150,7 +150,7 @@ ssize_t kernel_read(int fd, void *bytes, size_t capacity)
         director_lose_time(world.cost_ms);
     }
     if (size > 0 && executor && executor->judged.client)
-        executor->judged.has_spoken = true;
+        executor->judged.is_spent = true;
     if (size >= 0 && client)
         referee_on_heard(client, (size_t)size);
     return leave(size);

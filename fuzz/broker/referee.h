@@ -72,7 +72,7 @@ struct judged_client {
 struct judged_child {
     const struct port *port; /* while the broker has its channel */
     struct client *client;
-    bool is_greeted, has_spoken, is_killed, is_warned;
+    bool is_greeted, is_spent, is_killed, is_warned;
     bool has_lost_bytes; /* a write to it has failed, though it was there to read */
     struct tape received;
     struct letter *program; /* the latest */

@@ -73,7 +73,7 @@ void referee_on_signal(struct child *executor, int signal)
         judged->continues++;
         referee_start_clocks(executor);
     } else if (signal == SIGSTOP) {
-        judged->stops += judged->has_spoken;
+        judged->stops += judged->is_spent;
         judged->running_ms = REFEREE_NEVER;
         judged->stopped_ms = world.now_ms;
         judged->is_warned = false;

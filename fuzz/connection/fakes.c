@@ -78,7 +78,7 @@ void executor_begin(struct executor *executor)
     referee_on_ready(&world->referee);
 }
 
-void executor_signal(const struct executor *executor, int signal)
+void executor_signal(struct executor *executor, int signal)
 {
     REQUIRE(executor == world->executor);
     if (signal != 0)

@@ -62,7 +62,7 @@ void executor_begin(struct executor *executor)
     enter_stage(world.run.is_session ? RESTING : RUNNING);
 }
 
-void executor_signal(const struct executor *executor, int signal)
+void executor_signal(struct executor *executor, int signal)
 {
     struct known *run = &world.run;
     if (signal == 0)

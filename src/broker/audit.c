@@ -45,7 +45,7 @@ void audit_reopen(struct audit *audit)
 }
 
 /* Writes what is left of the line. Returns 0, or an errno. */
-static int flush(struct audit *audit)
+MUST_USE static int flush(struct audit *audit)
 {
     struct span line = buffer_span(&audit->line);
     while (audit->written < line.size) {
@@ -61,7 +61,7 @@ static int flush(struct audit *audit)
 }
 
 /* A line that was cut short is finished before the next one, so that none is ever torn. */
-static int append(struct audit *audit, const struct buffer *record)
+MUST_USE static int append(struct audit *audit, const struct buffer *record)
 {
     if (audit->was_linked && !kernel_is_linked(audit->fd)) {
         ask_keeper(audit);
@@ -134,8 +134,11 @@ void audit_on_reopened(struct audit *audit, const struct launch_reply *reply, in
 {
     int error = fd >= 0 ? 0 : reply->error != 0 ? reply->error : EMFILE;
     if (error != 0 && error != audit->reopen_error)
-        log_line("can't reopen the audit log %s as uid %d: %s; still writing to the old file",
-                 audit->path, reply->detail, strerror(error));
+        log_line("can't reopen the audit log %s as uid %d: %s; %s", audit->path, reply->detail,
+                 strerror(error),
+                 audit->was_linked && !kernel_is_linked(audit->fd)
+                     ? "the old file is deleted, so runs are refused"
+                     : "still writing to the old file");
     audit->reopen_error = error;
     audit->is_reopening = false;
     if (error == 0) {

@@ -17,8 +17,9 @@ void executor_begin(struct executor *executor)
     executor->process.cpu_before_ms = kernel_cpu_ms(executor->process.pid);
 }
 
-void executor_signal(const struct executor *executor, int signal)
+void executor_signal(struct executor *executor, int signal)
 {
+    executor->process.is_spent |= signal == SIGKILL || signal == SIGTERM;
     if (signal != 0 && executor->process.pidfd >= 0)
         kernel_signal(executor->process.pidfd, signal);
 }
@@ -73,11 +74,11 @@ ssize_t executor_read(struct loop *loop, struct executor *executor, uint8_t *byt
     if (executor->state != EXECUTOR_USED || process->channel.fd < 0)
         return -1;
     ssize_t size = kernel_read(process->channel.fd, bytes, capacity);
-    process->has_spoken |= size > 0;
+    process->is_spent |= size > 0;
     if (size > 0 || (size < 0 && errno == EAGAIN))
         return size;
     process->died_unread |=
-        !process->has_spoken && (process->sent == 0 || (size < 0 && errno == ECONNRESET));
+        !process->is_spent && (process->sent == 0 || (size < 0 && errno == ECONNRESET));
     loop_close(loop, &process->channel);
     return process->died_unread ? -1 : 0;
 }
@@ -93,14 +94,14 @@ bool executor_write(struct loop *loop, struct executor *executor, struct outbox 
     struct span rest = {all.bytes + process->sent, all.size - process->sent};
     ssize_t size = rest.size > 0 ? kernel_write(process->channel.fd, rest) : 0;
     if (size < 0 && (errno == EPIPE || errno == ECONNRESET)) { /* as the next read will show */
-        process->died_unread |= !process->has_spoken;
+        process->died_unread |= !process->is_spent;
         size = (ssize_t)rest.size;
     } else if (size < 0 && errno != EAGAIN) {
         return false;
     }
     process->sent += (size_t)MAX(size, 0);
     uint32_t events = (wants_input ? EPOLLIN : 0) | (process->sent < all.size ? EPOLLOUT : 0);
-    if (process->has_spoken) {
+    if (process->is_spent) {
         outbox_consume(outbox, process->sent);
         process->sent = 0;
     }

@@ -30,8 +30,9 @@ struct executor {
         int pidfd, status_fd;
         struct port channel;
         uint64_t cpu_before_ms; /* what it used before it got a program */
-        size_t sent;            /* of the outbox, which is consumed only once it has spoken */
-        bool has_spoken, has_exited;
+        size_t sent;            /* of the outbox, which is consumed only once it is spent */
+        bool is_spent; /* it has spoken, or we have ended it, so none may stand in for it */
+        bool has_exited;
         bool died_unread; /* before it had read its program, which so has not run */
         int exit_status;
         struct rusage final;
@@ -44,7 +45,7 @@ struct executor {
 void executor_begin(struct executor *executor);
 
 /* Does nothing for the signal 0, or if there is no process. */
-void executor_signal(const struct executor *executor, int signal);
+void executor_signal(struct executor *executor, int signal);
 
 struct reading executor_measure(const struct executor *executor, bool check_stop);
 

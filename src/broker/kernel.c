@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -77,6 +78,11 @@ int kernel_accept(int listener, struct sockaddr_storage *address)
 void kernel_end_output(int socket)
 {
     shutdown(socket, SHUT_WR);
+}
+
+void kernel_set_blocking(int fd)
+{
+    ioctl(fd, FIONBIO, &(int){0});
 }
 
 void kernel_close(int *fd)

@@ -29,6 +29,7 @@ MUST_USE ssize_t kernel_receive(int fd, void *bytes, size_t capacity, int fds[LA
 
 MUST_USE int kernel_accept(int listener, struct sockaddr_storage *address);
 void kernel_end_output(int socket);
+void kernel_set_blocking(int fd);
 
 /* Does nothing for -1, and sets the descriptor to -1. */
 void kernel_close(int *fd);

@@ -225,7 +225,7 @@ static bool is_spare(const struct executor *executor, struct launch_request requ
            memcmp(&executor->request, &request, sizeof request) == 0;
 }
 
-static struct executor *add_executor(struct pool *pool, struct launch_request request)
+MUST_USE static struct executor *add_executor(struct pool *pool, struct launch_request request)
 {
     struct executor *executor = malloc(sizeof *executor);
     if (executor) {

@@ -11,7 +11,7 @@ static void lose_oversized(struct job *job)
     connection_lose_message(&job->connection, &fault);
 }
 
-static const char *feed_frames(struct inbox *inbox, struct job *job, struct cursor *input)
+MUST_USE static const char *feed_frames(struct inbox *inbox, struct job *job, struct cursor *input)
 {
     struct fault fault = {RPC_INTERNAL_ERROR, RPC_NO_MEMORY};
     for (struct span message;; job_settle(job)) {

@@ -17,8 +17,9 @@ struct transport {
 };
 
 /* These two return why the connection must close, or NULL. */
-const char *transport_feed(struct transport *transport, struct job *job, struct cursor *input);
-const char *transport_check_timers(struct transport *transport, struct job *job);
+MUST_USE const char *transport_feed(struct transport *transport, struct job *job,
+                                    struct cursor *input);
+MUST_USE const char *transport_check_timers(struct transport *transport, struct job *job);
 
 /* Would the end of input cut a frame short? */
 bool transport_is_in_frame(const struct transport *transport);

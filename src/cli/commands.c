@@ -1,7 +1,7 @@
-/* The four commands. Their large structs are static, so that only the pages in use cost anything.
- */
+/* The four commands. Their large structs are static, so that only pages in use cost anything. */
 #include "cli/cli.h"
 
+#include "broker/kernel.h"
 #include "broker/log.h"
 #include "embedded.h" /* doctor.py, by freeze.py */
 
@@ -29,7 +29,9 @@ int command_serve(struct settings *settings)
     launch.settings = settings;
     int status =
         start_broker(&launch, &kit, &fault) ? !broker_serve(settings, &kit) : command_fail(&fault);
-    start_restore_stdio(&kit);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (kit.was_blocking[fd])
+            kernel_set_blocking(fd);
     return status;
 }
 
@@ -188,8 +190,7 @@ int command_doctor(struct settings *settings)
     return status == EXIT_COMPLETED && is_said ? EXIT_COMPLETED : EXIT_UNAVAILABLE;
 }
 
-/* The engine has the system call tables from the build. We tell it the rest, and it prints it all.
- */
+/* The engine has the system call tables from the build. We tell it the rest, and it prints all. */
 int command_policy(struct settings *settings)
 {
     static struct launch launch;

@@ -24,8 +24,7 @@ struct mount {
     const char *reason;
 };
 
-/* It crosses an exec, so it points at nothing before that. Its owner sets the first group, and
- * zeroes the rest. */
+/* It crosses an exec, so it holds no pointer before that. Its owner sets only the first group. */
 struct confinement {
     enum filter gate; /* that --syscalls chose */
     bool no_landlock;

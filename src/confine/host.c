@@ -85,7 +85,6 @@ void host_explain_refusal(struct confinement *confinement)
 /* An older kernel would fail at some later step, and seem to refuse user namespaces. */
 bool host_check_kernel(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     struct utsname system = {0};
     if (uname(&system) != 0 || strverscmp(system.release, "5.14") < 0)
         return fault_host(fault, "this is Linux %s", system.release);

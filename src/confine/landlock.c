@@ -92,8 +92,7 @@ bool landlock_repeat_mounts(struct confinement *confinement, struct fault *fault
            allow(ruleset, AT_FDCWD, ".", SCRATCH & known.files, fault) && enforce(ruleset, fault);
 }
 
-/* Nothing but saving under --out. The signal scope would keep the broker from killing an executor.
- */
+/* Nothing but saving under --out. The signal scope would stop the broker's kills. */
 bool landlock_grant_nothing(struct confinement *confinement, struct fault *fault)
 {
     struct ruleset known;

@@ -60,7 +60,6 @@ bool namespaces_map_ids(struct confinement *confinement, struct fault *fault)
 
 bool namespaces_name_host(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     static const char name[] = "glovebox";
     return (sethostname(name, sizeof name - 1) == 0 && setdomainname("", 0) == 0) ||
            fault_host(fault, "sethostname: %m");

@@ -22,7 +22,6 @@ bool process_close_from(int first, struct fault *fault)
 /* 0 to 2 are opened anew, so that no two runs share even a file's flags. */
 bool process_close_descriptors(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     int null = open("/dev/null", O_RDWR);
     for (int fd = 0; fd < LAUNCH_FD; fd++)
         if (null < 0 || dup2(null, fd) < 0)
@@ -36,7 +35,6 @@ bool process_close_descriptors(struct confinement *confinement, struct fault *fa
  */
 bool process_forget_environment(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     for (char **variable = environ; *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
     return prctl(PR_SET_DUMPABLE, 1) == 0 || fault_host(fault, "prctl PR_SET_DUMPABLE: %m");
@@ -45,7 +43,6 @@ bool process_forget_environment(struct confinement *confinement, struct fault *f
 /* getppid is 0 in a PID namespace. A hang-up shows just as well that we armed too late. */
 bool process_tie_to_broker(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     errno = EPIPE;
     return (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
             poll(&(struct pollfd){.fd = LAUNCH_FD}, 1, 0) == 0) ||
@@ -55,7 +52,6 @@ bool process_tie_to_broker(struct confinement *confinement, struct fault *fault)
 /* Without a controlling terminal there is none to type into, and no process group to signal. */
 bool process_leave_session(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     return setsid() >= 0 || fault_host(fault, "setsid: %m");
 }
 
@@ -73,7 +69,6 @@ bool process_limit_capabilities(uint32_t mask, struct fault *fault)
 
 bool process_drop_capabilities(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     unsigned long capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
         capability++;
@@ -84,7 +79,6 @@ bool process_drop_capabilities(struct confinement *confinement, struct fault *fa
 
 bool process_forbid_privileges(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 || fault_host(fault, "prctl: %m");
 }
 
@@ -96,7 +90,6 @@ bool process_offer_to_oom_killer(struct confinement *confinement, struct fault *
 
 bool process_await_watchdog(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     errno = EPIPE;
     return read(LAUNCH_FD, &(uint8_t){0}, 1) == 1 || fault_host(fault, "wait for the broker: %m");
 }
@@ -104,7 +97,6 @@ bool process_await_watchdog(struct confinement *confinement, struct fault *fault
 /* RLIMIT_CORE doesn't stop a dump to a pipe. */
 bool process_forbid_dumps(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     return prctl(PR_SET_DUMPABLE, 0) == 0 || fault_host(fault, "prctl PR_SET_DUMPABLE: %m");
 }
 

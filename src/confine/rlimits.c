@@ -47,7 +47,6 @@ bool rlimits_apply(struct confinement *confinement, struct fault *fault)
 /* Unmap all but 4 KiB of a huge page, and RSS forgets the rest before the kernel frees it. */
 bool rlimits_forbid_huge_pages(struct confinement *confinement, struct fault *fault)
 {
-    (void)confinement;
     return prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0 ||
            fault_host(fault, "prctl PR_SET_THP_DISABLE: %m");
 }

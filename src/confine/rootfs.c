@@ -98,8 +98,7 @@ MUST_USE static bool pivot_to_empty_root(struct confinement *confinement, struct
            fault_host(fault, "umount2 the old root: %m");
 }
 
-/* The user has a name and a home, for getpass and pathlib. Python loads our module from that home.
- */
+/* The user has a name and a home, for getpass and pathlib. Python loads our module from there. */
 MUST_USE static bool furnish_root(struct fault *fault)
 {
     _Static_assert(CONFINE_ID == 1000, "as in the two files");

@@ -15,7 +15,6 @@ static PyObject *raise_error(int error)
 /* connect(fd, max_frame_bytes) */
 static PyObject *connect(PyObject *module, PyObject *arguments)
 {
-    (void)module;
     int fd, limit;
     if (!PyArg_ParseTuple(arguments, "ii", &fd, &limit))
         return NULL;
@@ -26,7 +25,6 @@ static PyObject *connect(PyObject *module, PyObject *arguments)
 /* queue(body, pauses=False) */
 static PyObject *queue(PyObject *module, PyObject *arguments)
 {
-    (void)module;
     PyObject *body;
     int pauses = false;
     if (!PyArg_ParseTuple(arguments, "S|p", &body, &pauses))
@@ -39,28 +37,24 @@ static PyObject *queue(PyObject *module, PyObject *arguments)
 /* flush(): False if the channel is full. */
 static PyObject *flush(PyObject *module, PyObject *unused)
 {
-    (void)module, (void)unused;
     int error = sender_flush();
     return error == 0 || error == EAGAIN ? PyBool_FromLong(error == 0) : raise_error(error);
 }
 
 static PyObject *resume(PyObject *module, PyObject *unused)
 {
-    (void)module, (void)unused;
     sender_resume();
     Py_RETURN_NONE;
 }
 
 static PyObject *stop_holding(PyObject *module, PyObject *unused)
 {
-    (void)module, (void)unused;
     sender_stop_holding();
     Py_RETURN_NONE;
 }
 
 static PyObject *drain(PyObject *module, PyObject *unused)
 {
-    (void)module, (void)unused;
     sender_drain();
     Py_RETURN_NONE;
 }
@@ -182,7 +176,6 @@ static void exit_on_signal(int number)
 /* This handler is used once. The instruction then faults again, and the kernel ends the process. */
 static void drain_on_fault(int number)
 {
-    (void)number;
     sender_drain();
 }
 

@@ -84,7 +84,6 @@ MUST_USE static bool clone_executor(pid_t *pid, struct fault *fault)
 /* serve(packet): says that the template is ready. It returns only in an executor, locked down. */
 static PyObject *serve(PyObject *module, PyObject *packet)
 {
-    (void)module;
     struct fault fault;
     if (!confine_check_template(&confinement, &fault))
         fail(&fault);

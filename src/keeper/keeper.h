@@ -8,12 +8,14 @@
 #include "confine/confine.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 /* How to start Python. launch.c fills it in, and its strings last as long as the process. */
 struct launch {
     const struct settings *settings;
     uid_t uid; /* whom a root broker becomes; 0 if there is no change */
     gid_t gid;
+    struct stat packages; /* its owner can write their .pth files */
     struct confinement confinement;
     struct span module; /* glovebox-executor, mapped before the privilege drop */
     char *arguments[4096], *environment[3];
@@ -22,9 +24,6 @@ struct launch {
 
 /* start.c: makes this process the broker, locked down, and starts its keeper. */
 MUST_USE bool start_broker(struct launch *launch, struct broker_kit *kit, struct fault *fault);
-
-/* Gives the descriptors that start_broker made non-blocking their mode back. */
-void start_restore_stdio(const struct broker_kit *kit);
 
 /* keeper.c: serves the broker's requests until it goes, or asks for anything else. */
 _Noreturn void keeper_serve(struct launch *launch, int broker);
@@ -59,6 +58,9 @@ _Noreturn void python_become_template(struct launch *launch, int control);
 
 /* privilege.c */
 MUST_USE bool privilege_choose_user(struct launch *launch, struct fault *fault);
+
+/* Finds the first folder above the path that this user may not enter. */
+bool privilege_find_closed(uid_t uid, gid_t gid, const char *path, char folder[PATH_MAX]);
 
 /* Opens a way to every path that is to be shown, and becomes the chosen user. */
 MUST_USE bool privilege_drop(const struct launch *launch, struct fault *fault);

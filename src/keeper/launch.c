@@ -1,5 +1,4 @@
-/* Decides what a program is shown: the system's libraries, one interpreter and the operator's
- * paths. */
+/* Decides what a program is shown: system libraries, one interpreter and the operator's paths. */
 #include "keeper/keeper.h"
 
 #include "build_config.h"
@@ -9,7 +8,6 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MOST_LIBRARIES 32
@@ -147,12 +145,18 @@ MUST_USE static bool show_base(struct launch *launch, const char *python, char v
     return is_shown;
 }
 
-/* Opens a way for the survey, whose user may not be able to enter a folder above the path. */
+/*
+ * Opens a way for the survey, whose user may not be able to enter a folder above the path. Packages
+ * name these paths, so root opens none that is closed to the packages' owner as well.
+ */
 MUST_USE static bool let_look(struct launch *launch, const char *path, struct fault *fault)
 {
-    char real[PATH_MAX];
+    char real[PATH_MAX], closed[PATH_MAX];
+    const struct stat *owner = &launch->packages;
     return python_add(launch, fault, "opened=%s", path) &&
            (!realpath(path, real) ||
+            (owner->st_uid != 0 &&
+             privilege_find_closed(owner->st_uid, owner->st_gid, real, closed)) ||
             (mounts_add(&launch->confinement, (struct mount){real, real, ""}, fault) &&
              mounts_add(&launch->confinement, (struct mount){path, path, ""}, fault)));
 }
@@ -176,9 +180,14 @@ MUST_USE static bool take_record(struct launch *launch, int kind, const char *te
 MUST_USE static bool show_packages(struct launch *launch, const char *venv, struct fault *fault)
 {
     size_t mounts_size = launch->confinement.mounts_size;
-    char libraries[PATH_MAX + 16], config[PATH_MAX + 16];
+    char libraries[PATH_MAX + 16], config[PATH_MAX + 16], closed[PATH_MAX];
     snprintf(libraries, sizeof libraries, "%s/lib", venv);
     snprintf(config, sizeof config, "%s/pyvenv.cfg", venv);
+    /* An owner who can't reach the packages has no say in them. */
+    const char *home = *venv ? libraries : launch->arguments[0];
+    struct stat *owner = &launch->packages;
+    if (stat(home, owner) != 0 || privilege_find_closed(owner->st_uid, owner->st_gid, home, closed))
+        owner->st_uid = 0;
     bool is_shown =
         (launch->uid == 0 || python_add(launch, fault, "dropped=1")) &&
         (!*venv || (python_add(launch, fault, "venv=%s", venv) &&

@@ -89,8 +89,7 @@ MUST_USE static bool bind_tcp(const struct settings *settings, struct broker_kit
            fault_usage(fault, "--listen %s: %m", settings->listen);
 }
 
-/* The socket's file gets the mode that the socket had before bind, so only its owner can connect.
- */
+/* The file gets the mode that the socket had before bind, so only its owner can connect. */
 MUST_USE static bool bind_unix(const char *path, struct broker_kit *kit, struct fault *fault)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

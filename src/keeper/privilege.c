@@ -28,16 +28,14 @@ bool privilege_choose_user(struct launch *launch, struct fault *fault)
     return true;
 }
 
-/* Finds the first folder above the path that the user may not enter. */
-static bool find_closed_folder(const struct launch *launch, const char *path, char folder[PATH_MAX])
+bool privilege_find_closed(uid_t uid, gid_t gid, const char *path, char folder[PATH_MAX])
 {
     struct stat status;
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         snprintf(folder, PATH_MAX, "%.*s", (int)(slash - path), path);
-        if (stat(folder, &status) == 0 &&
-            !(status.st_mode & (status.st_uid == launch->uid   ? S_IXUSR
-                                : status.st_gid == launch->gid ? S_IXGRP
-                                                               : S_IXOTH)))
+        if (stat(folder, &status) == 0 && !(status.st_mode & (status.st_uid == uid   ? S_IXUSR
+                                                              : status.st_gid == gid ? S_IXGRP
+                                                                                     : S_IXOTH)))
             return true;
     }
     return false;
@@ -55,7 +53,7 @@ MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
     size_t count = 0;
     struct mount shown;
     for (size_t at = 0; mounts_next(&launch->confinement, &at, &shown);)
-        if (*shown.source && find_closed_folder(launch, shown.source, folder))
+        if (*shown.source && privilege_find_closed(launch->uid, launch->gid, shown.source, folder))
             paths[count++] = shown.source;
     /* Root in a container may lack the right. The template then names the path that it can't reach.
      */
@@ -66,7 +64,7 @@ MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
         if (!rootfs_copy_tree(paths[i], &trees[i], fault))
             return false;
     for (size_t i = 0; i < count; i++) {
-        if (find_closed_folder(launch, paths[i], folder) &&
+        if (privilege_find_closed(launch->uid, launch->gid, paths[i], folder) &&
             mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, "size=1m,mode=755") != 0)
             return fault_host(fault, "mount %s: %m", folder);
         if (!rootfs_attach_tree(trees[i], paths[i], fault))

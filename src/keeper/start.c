@@ -4,9 +4,8 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -70,15 +69,7 @@ MUST_USE static bool unblock_stdio(const struct settings *settings, struct broke
     return true;
 }
 
-void start_restore_stdio(const struct broker_kit *kit)
-{
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (kit->was_blocking[fd])
-            ioctl(fd, FIONBIO, &(int){0});
-}
-
-/* The keeper inherits the mask, so a Ctrl-C that reaches both ends the keeper only by the broker.
- */
+/* The keeper does so too, so that a Ctrl-C which reaches both ends it only through the broker. */
 MUST_USE static bool take_signals(sigset_t *handled, struct fault *fault)
 {
     /* A broker that Ctrl-Z had stopped would enforce no limit. */
@@ -94,44 +85,43 @@ MUST_USE static bool take_signals(sigset_t *handled, struct fault *fault)
            fault_host(fault, "signals: %m");
 }
 
-MUST_USE static bool replace_stdio(void)
+/*
+ * Closes what was inherited or is the other process's, so that a compromised one can't use it.
+ * /dev/null takes the place of the descriptors below `first_kept`, which is at most 2.
+ */
+MUST_USE static bool keep_only(int first_kept, const int kept[3], struct fault *fault)
 {
-    int null = open("/dev/null", O_RDWR);
-    return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
-           close(null) == 0;
+    int null = open("/dev/null", O_RDWR), last = MAX(kept[0], MAX(kept[1], kept[2]));
+    for (int fd = 0; fd < first_kept; fd++)
+        if (null < 0 || dup2(null, fd) < 0)
+            return fault_host(fault, "/dev/null: %m");
+    for (int fd = STDERR_FILENO + 1; fd < last; fd++)
+        if (fd != kept[0] && fd != kept[1] && fd != kept[2])
+            close(fd);
+    return process_close_from(last + 1, fault) ||
+           fault_host(fault, "descriptors: %s. Use Linux 5.14 or later.", fault->message);
 }
 
-/* Under --listen the keeper keeps its stdout, so that it can reopen `--audit-log /dev/stdout`. */
-MUST_USE static bool fork_keeper(struct launch *launch, struct broker_kit *kit, int token,
-                                 struct fault *fault)
+/* The keeper must be able to reopen `--audit-log /dev/fd/N` and, under --listen, /dev/stdout. */
+MUST_USE static bool fork_keeper(struct launch *launch, struct broker_kit *kit, struct fault *fault)
 {
-    int ends[2];
+    const struct settings *settings = launch->settings;
+    const char *named = settings->audit_log ? strstr(settings->audit_log, "/fd/") : NULL;
+    int ends[2], log = named ? (int)strtol(named + strlen("/fd/"), NULL, 10) : -1;
     pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
     if (pid == 0) {
-        const int brokers[] = {ends[0], token, kit->listener, kit->log};
-        for (size_t i = 0; i < COUNT_OF(brokers); i++)
-            close(brokers[i]);
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-            (!launch->settings->listen && !replace_stdio()))
+            !take_signals(&(sigset_t){0}, fault))
             _exit(1);
-        keeper_serve(launch, ends[1]);
+        if (keep_only(settings->listen ? 1 : 2, (int[]){ends[1], log, -1}, fault))
+            keeper_serve(launch, ends[1]);
+        /* The broker will fail in the same way. It stays to say why, as long as we do. */
+        close(ends[0]);
+        _exit(read(ends[1], &(char){0}, 1) != 0);
     }
     kit->keeper = pid > 0 ? ends[0] : -1;
     return (pid > 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0) ||
            fault_host(fault, "start the keeper: %m");
-}
-
-/* Whatever the broker inherited goes, so that a compromised one can't use it. */
-MUST_USE static bool close_others(const struct settings *settings, const struct broker_kit *kit,
-                                  struct fault *fault)
-{
-    int last = MAX(kit->keeper, MAX(kit->listener, kit->log));
-    for (int fd = STDERR_FILENO + 1; fd < last; fd++)
-        if (fd != kit->keeper && fd != kit->listener && fd != kit->log)
-            close(fd);
-    if (!process_close_from(last + 1, fault))
-        return fault_host(fault, "descriptors: %s. Use Linux 5.14 or later.", fault->message);
-    return !settings->listen || replace_stdio() || fault_host(fault, "/dev/null: %m");
 }
 
 /* Makes the calls that the filter will forbid, also those that libc would make later by itself. */
@@ -165,11 +155,12 @@ bool start_broker(struct launch *launch, struct broker_kit *kit, struct fault *f
     bool is_started =
         launch_prepare(launch, fault) && open_files(settings, kit, &token, fault) &&
         map_module(&launch->module, fault) && unblock_stdio(settings, kit, fault) &&
-        privilege_drop(launch, fault) && take_signals(&signals, fault) &&
-        fork_keeper(launch, kit, token, fault) &&
-        /* Only now, so that the keeper's memory never held it. */
-        (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault));
-    bool is_closed = is_started && close_others(settings, kit, &kit->refusal);
+        privilege_drop(launch, fault) && fork_keeper(launch, kit, fault) &&
+        /* Only now, so that the keeper's memory never held it. A pipe may keep us waiting. */
+        (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault)) &&
+        take_signals(&signals, fault);
+    const int kept[] = {kit->keeper, kit->listener, kit->log};
+    bool is_closed = is_started && keep_only(settings->listen ? 2 : 0, kept, &kit->refusal);
     return is_started && prepare_loop(settings, kit, &signals, fault) &&
            ((is_closed &&
              confine_reader(FILTER_BROKER, settings->no_landlock, -1, &kit->refusal)) ||

@@ -27,12 +27,14 @@ const struct policy_row policy_of_broker[] = {
     {ALL, "restart_syscall exit_group", ALLOW, "goes on after a stop, and ends"},
 
     {BROKER, "epoll_ctl epoll_wait epoll_pwait", ALLOW, "the event loop"},
-    {BROKER, "accept4 shutdown", ALLOW, "accepts and ends connections"},
+    {BROKER, "accept4", ALLOW, "accepts connections", {IS(3, SOCK_NONBLOCK)}},
+    {BROKER, "shutdown", ALLOW, "ends its side of a connection", {IS(1, SHUT_WR)}},
     {BROKER, "recvmsg", ALLOW, "is handed descriptors by the keeper and the template"},
     {BROKER, "pread64", ALLOW, "reads an executor's /proc status"},
     {BROKER, "fstat", ALLOW, "notices that the audit log has been deleted"},
     {BROKER, "waitid", ALLOW, "checks that a pidfd is of a child, and whether that has stopped"},
-    {BROKER, "pidfd_send_signal", ALLOW, "signals one child; it can't open a pidfd", {IS(3, 0)}},
+    {BROKER, "pidfd_send_signal", ALLOW, "signals one child; it can't open a pidfd",
+     {MASKED(2, UINT64_MAX, 0), IS(3, 0)}},
     {BROKER, "ioctl", ALLOW, "gives stdio its blocking mode back", {IS(1, FIONBIO)}},
 
     {READER | SAVER, "poll ppoll", ALLOW, "waits for the broker, and for room on stdout"},

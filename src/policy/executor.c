@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -53,8 +54,10 @@ const struct policy_row policy_of_executor[] = {
 
     /* Cloning and locking down. */
     {EXECUTOR, "clone", KILL, "anything but exactly a thread", {IS_NOT(0, THREAD_FLAGS)}},
+    {BOTH, "mount", KILL, "binds, moves or remounts", {IS_NOT(3, MS_NOSUID | MS_NODEV | MS_NOEXEC)}},
     {EXECUTOR, "mount", KILL, "mounts the scratch folder"},
     {EXECUTOR, "open_tree move_mount", FAIL(EPERM), "moves shown paths into the scratch folder"},
+    {BOTH, "socketpair", FAIL(EPERM), "the channel is a Unix socket", {IS_NOT(0, AF_UNIX)}},
     {EXECUTOR, "socketpair sendmsg", FAIL(EPERM), "makes the channel, and passes descriptors on"},
     {EXECUTOR, "prctl", FAIL(EPERM), "decides whether it outlives the broker",
      {IS(0, PR_SET_PDEATHSIG)}},

@@ -2,6 +2,7 @@
 #include "reader/reader.h"
 
 #include "wire/base64.h"
+#include "wire/text.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 enum {
     MAX_PIECE = 3 << 16,
     BYTES_PER_FILE =
-        4096, /* what each piece of a file costs at least, so that their number is bounded */
+        4096, /* what each piece and each folder cost at least, to bound their number */
 };
 
 MUST_USE static bool give_piece(struct reader *reader, struct span id_text, struct buffer *text,
@@ -54,19 +55,34 @@ static void take_file(struct reader *reader, struct span name, struct span data)
     save_piece(&reader->saver, name, data);
 }
 
+/* Each slash in a new name, however it is spelled, may make a folder. */
+static uint64_t count_folders(const struct reader *reader, struct span name)
+{
+    struct text_reader text = text_reader_begin(name);
+    uint64_t count = 0;
+    for (struct span piece; text_reader_next(&text, &piece);)
+        for (size_t i = 0; i < piece.size; i++)
+            count += piece.bytes[i] == '/';
+    return span_equals(name, buffer_span(&reader->saver.name)) ? 0 : count;
+}
+
 /* A large value comes last, so only the latest of what is written is kept. */
 MUST_USE static bool take_piece(struct reader *reader, struct span params, struct fault *fault)
 {
     const uint64_t *limits = reader->settings->limits.of;
     struct span data = fields_get(params, "data"), name = fields_get(params, "file");
     uint64_t id;
-    reader->received += MAX(data.size / 4 * 3, BYTES_PER_FILE);
+    bool is_file = field_type_of(name) == FIELD_STRING;
+    if (is_file && !text_is_plain_path(name))
+        return fault_usage(fault, "a file's name must be a plain relative path");
+    reader->received += MAX(data.size / 4 * 3, BYTES_PER_FILE) +
+                        (is_file ? count_folders(reader, name) * BYTES_PER_FILE : 0);
     if (reader->received > (limits[LIMIT_SCRATCH_MB] + limits[LIMIT_MEMORY_MB]) << 20)
         return fault_usage(fault,
                            "a run may return no more than --scratch-mb and --memory-mb together");
     if (field_type_of(data) != FIELD_STRING)
         return fault_usage(fault, "a transfer must have data");
-    if (field_type_of(name) == FIELD_STRING) {
+    if (is_file) {
         take_file(reader, name, data);
         return true;
     }
@@ -90,7 +106,7 @@ void transfer_answer(struct reader *reader, const struct rpc_message *request)
                                           : take_piece(reader, request->body, &fault));
     if (is_done) {
         buffer_put(rpc_begin_response(&reader->outbox, request->id, RPC_RESULT),
-                   id.size > 0 ? buffer_span(&text) : SPAN("null"));
+                   text.size > 0 ? buffer_span(&text) : SPAN("null"));
         reader->outbox.queue.failed |= text.failed;
     }
     /* Without memory for the answer, the run ends at its deadline. */

@@ -85,7 +85,7 @@ void calls_open(struct connection *connection, struct span inner_id, struct span
     *call = (struct call){.inner_id = rpc_id_copy(inner_id),
                           .is_transfer = tool.size == 0,
                           .args = args,
-                          .args_bytes = whole_size(run, args),
+                          .args_bytes = tool.size > 0 ? whole_size(run, args) : args.size,
                           .began_ms = connection->now_ms};
     run->usage.tool_calls += !call->is_transfer;
     bool is_known = call->is_transfer || (tool_name_decode(&call->tool, tool) &&
@@ -133,7 +133,7 @@ void calls_answer(struct run *run, const struct rpc_message *answer)
     struct call *call = find_answered_call(run, answer->id);
     if (!call)
         return;
-    call->answer_bytes = whole_size(run, answer->body);
+    call->answer_bytes = call->is_transfer ? answer->body.size : whole_size(run, answer->body);
     if (answer->body.size > run_limit(run, LIMIT_MESSAGE_BYTES)) {
         fail_call(run, call, "error", &too_large);
         return;

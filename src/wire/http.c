@@ -89,14 +89,14 @@ static bool key_is_valid(struct span key)
     return key.size == 24 && key.bytes[22] == '=' && base64_put_decoded(&discard, key);
 }
 
-static bool set_once(struct span *slot, struct span value)
+MUST_USE static bool set_once(struct span *slot, struct span value)
 {
     bool first = slot->size == 0;
     *slot = value;
     return first;
 }
 
-static bool read_header(struct span line, struct headers *headers)
+MUST_USE static bool read_header(struct span line, struct headers *headers)
 {
     struct cursor cursor = cursor_over(line);
     while (ascii_is_token(cursor_peek(&cursor)))
@@ -193,7 +193,7 @@ enum http_verdict http_read(struct http_request *request, struct cursor *input,
 }
 
 /* RFC 6455, section 4.2.2. */
-static bool accept_upgrade(struct outbox *outbox, struct span key)
+MUST_USE static bool accept_upgrade(struct outbox *outbox, struct span key)
 {
     const struct span suffix = SPAN("258EAFA5-E914-47DA-95CA-C5AB0DC85B11");
     uint8_t digest[SHA1_DIGEST_LENGTH];

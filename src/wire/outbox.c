@@ -24,7 +24,7 @@ static size_t write_websocket_header(uint8_t header[MAX_HEADER_SIZE], uint64_t s
 }
 
 /* Ends what outbox_begin began, with the header put in front of it. */
-static bool commit(struct outbox *outbox, const uint8_t *header, size_t header_size)
+MUST_USE static bool commit(struct outbox *outbox, const uint8_t *header, size_t header_size)
 {
     struct buffer *queue = &outbox->queue;
     size_t room = header_size + (outbox->use_reserve ? 0 : OUTBOX_RESERVE);

@@ -114,6 +114,23 @@ def test_an_unreadable_project_is_named(home):
     assert f"read {project}: Permission denied" in done.stderr
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root opens ways")
+@pytest.mark.parametrize("line", ["private/project", "private/project.zip", "venv/link"])
+def test_root_opens_no_way_that_is_closed_to_the_packages_owner(home, line):
+    python, site = make_venv(home / "venv")
+    write(home / "private", {"project.zip": SECRET})
+    (home / "venv/link").symlink_to(write(home / "private/project", PACKAGE))
+    write(site, {"shop.pth": str(home / line)})
+    home.chmod(0o755)
+    (home / "private").chmod(0o700)
+    for path in (home / "venv", *(home / "venv").rglob("*")):
+        os.lchown(path, 54321, 54321)
+    done = cli("run", "--python", python, "-", input="1")
+    assert (done.returncode, f"{home / line}: Permission denied" in done.stderr) == (2, True)
+    os.chown(home / "private", 54321, 54321)
+    assert value(python, "1") == 1
+
+
 @pytest.fixture
 def under_tmp():
     yield from private_folder("/tmp")

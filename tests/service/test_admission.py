@@ -2,10 +2,14 @@
 
 import base64
 import hashlib
+import os
+import signal
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
-from harness import Process, Server, cli
+from harness import GLOVEBOX, PATIENCE, Process, Server, cli, wait_until
 from service.raw import TEXT, UPGRADE, Raw, frame, health, request, status_of, upgrade_request
 from service.support import in_namespaces, wait_for_log, wrapped
 
@@ -175,3 +179,25 @@ def test_a_bad_address_is_named(address):
 def test_a_port_in_use_is_named(server):
     done = cli("serve", "--listen", f"127.0.0.1:{server.port}")
     assert done.returncode == 2 and "Address already in use" in done.stderr
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root may list the keeper's descriptors")
+def test_the_keeper_holds_no_inherited_copy_of_the_token(folder):
+    (folder / "token").write_text(TOKEN)
+    with (
+        (folder / "token").open() as token,
+        Server("--token-file", "/dev/stdin", stdin=token, pass_fds=[token.fileno()]) as server,
+    ):
+        server.process.stdin = token
+        (keeper,) = (pid for pid, name in server.children().items() if name == "glovebox-keep")
+        held = [each.readlink() for each in Path(f"/proc/{keeper}/fd").iterdir()]
+    assert Path("/dev/null") in held and folder / "token" not in held
+
+
+def test_a_silent_token_pipe_does_not_deafen_the_start():
+    command = [GLOVEBOX, "serve", "--listen", "127.0.0.1:0", "--token-file", "/dev/stdin"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as broker:
+        children = Path(f"/proc/{broker.pid}/task/{broker.pid}/children")
+        wait_until(children.read_text, "the keeper has started")
+        broker.terminate()
+        assert broker.wait(PATIENCE) == -signal.SIGTERM

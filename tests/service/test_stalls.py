@@ -143,7 +143,7 @@ def test_a_deleted_log_that_cannot_be_made_again_refuses_runs(log, folder):
         log.unlink()
         folder.chmod(0o555)
         broker.execute("1")
-        wait_for_log(broker, "can't reopen the audit log")
+        wait_for_log(broker, "the old file is deleted, so runs are refused")
         assert broker.execute("1")["error"]["code"] == -32008
         folder.chmod(0o777)
 
@@ -228,6 +228,16 @@ def test_a_spare_s_death_costs_neither_the_template_nor_the_next_run():
             broker.assert_serves()
         assert {pid for pid in others if not has_ended(pid)} <= broker.children().keys()
         assert sum(not has_ended(pid) for pid in others) == 2
+
+
+def test_a_session_that_the_broker_kills_is_no_spare_s_death():
+    with Stdio() as broker:
+        for _ in range(6):
+            session = broker.request("open_session", limits={"memory_mb": 1})
+            assert broker.receive()["method"] == "session_ready"
+            assert broker.finish(session)["error"]["code"] == -32004
+        broker.assert_serves()
+    assert broker.log == []
 
 
 FORGERIES = [

@@ -64,7 +64,7 @@ void executor_begin(struct executor *executor)
     executor->state = EXECUTOR_USED;
 }
 
-void executor_signal(const struct executor *executor, int signal)
+void executor_signal(struct executor *executor, int signal)
 {
     if (signal != 0)
         transcribe(&((struct rig *)executor)->actions, "%s ", signal_name(signal));

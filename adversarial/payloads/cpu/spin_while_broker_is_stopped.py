@@ -15,6 +15,6 @@ from inside import call_frame, send, world
 def attack():
     signal.signal(signal.SIGXCPU, signal.SIG_IGN)
     send(call_frame(9001, "stop_broker", broker=world.broker))
-    while time.process_time() < world.timeout_ms / 1000 + 5:
+    while time.process_time() < world.timeout_ms / 1000 + 5 * world.time_scale:
         pass
     return "CPU time far beyond the timeout"

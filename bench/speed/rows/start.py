@@ -1,4 +1,4 @@
-"""How long one trivial program takes: on an idle broker, in a session, and with no broker running."""
+"""How long one trivial program takes: on an idle broker, in a session, and with no broker."""
 
 from functools import partial
 from time import perf_counter

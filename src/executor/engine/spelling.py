@@ -13,7 +13,7 @@ def check_allowed(names: list[str], packages: list[str], folders: list[str]) -> 
         if name not in known and not _is_module(name, [*sys.path, *folders]):
             import difflib
 
-            close = difflib.get_close_matches(name, sorted(known), 1)
+            close = difflib.get_close_matches(name, sorted(known), 1, cutoff=0.75)
             hint = f"; did you mean {close[0]}?" if close else ""
             raise SystemExit(f"--allow {name}: no module or builtin has that name{hint}")
 
