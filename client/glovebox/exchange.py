@@ -176,8 +176,21 @@ class Exchange:
     async def _answer_call(
         self, call_id: int, tool: str, arguments: dict[str, Any], cost: int
     ) -> None:
-        toolbox = self._request.toolbox
-        perform = functools.partial(toolbox.answer, tool, arguments, typed=self._has_transfers)
+        def reserve(size: int) -> None:
+            nonlocal cost
+            try:
+                self._json.reserve(size)
+            except Refusal as refusal:
+                raise ToolError(str(refusal)) from None
+            cost += size
+
+        perform = functools.partial(
+            self._request.toolbox.answer,
+            tool,
+            arguments,
+            typed=self._has_transfers,
+            reserve=reserve,
+        )
         try:
             answer = self._fit(call_id, await self._journal.answer(tool, arguments, perform))
         except Halt:
@@ -235,4 +248,6 @@ class Exchange:
             data = tagged.decode(self._claim(members["data"])[0]) if "data" in members else value
         except ValueError as error:
             raise Violation(str(error)) from None
+        if data is not value and not self._json.has_room(tagged.repeated_bytes(data)):
+            data = value
         return dataclasses.replace(result, value=value, data=data, files=files or result.files)

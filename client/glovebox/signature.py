@@ -10,12 +10,21 @@ from typing import Annotated, Any, NotRequired
 import typing_extensions
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
+from pydantic_core import SchemaValidator
 
 from . import values
 from .errors import ToolError
 
 MAX_REPORTED_FAULTS = 10
-MAX_KEPT_ADAPTERS = 64
+MAX_KEPT_VALIDATORS = 64
+# pydantic keeps a record of each fault, with a copy of the keys that lead to it. That can take
+# thousands of times the arguments' size, so above this size each collection stops at its first.
+MAX_THOROUGH_CHARS = 8192
+MAX_LISTED_FAULTS = 4096
+COLLECTIONS = (
+    *("list", "tuple", "deque", "set", "frozenset"),
+    *("dict", "frozendict", "ordered-dict", "counter"),
+)
 
 Schema = dict[str, Any]
 
@@ -41,7 +50,7 @@ class Signature:
             raise TypeError(f"cannot check the arguments of the tool {name}: {error}") from error
         self._returns = signature.return_annotation
         self._name = name
-        self._adapters: dict[object, TypeAdapter[dict[str, Any]]] = {}
+        self._validators: dict[object, SchemaValidator] = {}
         self.positional = [p.name for p in self.leading(has_rest=True)]
         self.rest = next(
             (k for k, p in self._parameters.items() if p.kind is p.VAR_POSITIONAL), None
@@ -57,8 +66,10 @@ class Signature:
         return [p for p in self._parameters.values() if p.kind <= last]
 
     def check(self, text: str) -> dict[str, Any]:
+        is_small = len(text) <= MAX_THOROUGH_CHARS
+        validator = self._adapter if is_small else self._validator_for(set(self._parameters))
         with _reporting_faults():
-            return self._unfixed(self._adapter.validate_json(text, strict=True))
+            return self._unfixed(validator.validate_json(text, strict=True))
 
     def check_decoded(self, decoded: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
         """A date or the like goes to the tool as it is if it fits, and otherwise in JSON's form."""
@@ -68,28 +79,30 @@ class Signature:
                 if value != plain[key]:
                     checked[key] = self._check_one(key, value, plain[key])
             others = {key: value for key, value in plain.items() if key not in checked}
-            adapter = self._adapter_for(self._parameters.keys() - checked.keys())
-            return self._unfixed(adapter.validate_json(as_text(others), strict=True) | checked)
+            validator = self._validator_for(self._parameters.keys() - checked.keys())
+            return self._unfixed(validator.validate_json(as_text(others), strict=True) | checked)
 
     def _check_one(self, key: str, value: object, plain: object) -> Any:
-        adapter = self._adapter_for({key} & self._parameters.keys())
+        validator = self._validator_for({key} & self._parameters.keys())
         try:
-            return adapter.validate_python({key: value}, strict=True)[key]
+            return validator.validate_python({key: value}, strict=True)[key]
         except ValidationError:
             if values.has_bytes(value):  # JSON has no form for them that pydantic would read.
-                return adapter.validate_python({key: value})[key]
-            return adapter.validate_json(as_text({key: plain}), strict=True)[key]
+                return validator.validate_python({key: value})[key]
+            return validator.validate_json(as_text({key: plain}), strict=True)[key]
 
-    def _adapter_for(self, names: set[str]) -> TypeAdapter[dict[str, Any]]:
+    def _validator_for(self, names: set[str]) -> SchemaValidator:
         """It checks these parameters, and any `**kwargs`."""
-        if (key := frozenset(names)) not in self._adapters:
-            if len(self._adapters) >= MAX_KEPT_ADAPTERS:
-                self._adapters.clear()
+        if (key := frozenset(names)) not in self._validators:
+            if len(self._validators) >= MAX_KEPT_VALIDATORS:
+                self._validators.clear()
             wanted = {
                 k: p for k, p in self._parameters.items() if k in names or p.kind is p.VAR_KEYWORD
             }
-            self._adapters[key] = _adapter(self._name, wanted)
-        return self._adapters[key]
+            schema = _failing_fast(_adapter(self._name, wanted).core_schema)
+            # A model's own validator would not stop at the first fault.
+            self._validators[key] = SchemaValidator(schema, _use_prebuilt=False)
+        return self._validators[key]
 
     def _unfixed(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if fixed := self._fixed & arguments.keys():  # they could come in through **kwargs
@@ -116,11 +129,25 @@ def _reporting_faults() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
+        if error.error_count() > MAX_LISTED_FAULTS:
+            raise ToolError(f"invalid arguments: {error.error_count()} faults") from None
         faults = [
             f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
             for fault in error.errors(include_url=False)[:MAX_REPORTED_FAULTS]
         ]
         raise ToolError("invalid arguments: " + "; ".join(faults)) from None
+
+
+def _failing_fast(part: Any) -> Any:
+    """A copy of a core schema, in which every collection stops at its first fault."""
+    if type(part) in (list, tuple):
+        return type(part)(map(_failing_fast, part))
+    if type(part) is not dict:
+        return part
+    kind = part.get("type")
+    kept = ("default", "expected", "metadata") if isinstance(kind, str) else ()  # the user's data
+    copy = {key: value if key in kept else _failing_fast(value) for key, value in part.items()}
+    return copy | {"fail_fast": True} if kind in COLLECTIONS else copy
 
 
 def _adapter(name: str, parameters: Mapping[str, inspect.Parameter]) -> TypeAdapter[dict[str, Any]]:

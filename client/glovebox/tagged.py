@@ -1,6 +1,7 @@
 """Reads the tagged values that a program sent. It may have forged them, so each is checked."""
 
 import base64
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
@@ -33,6 +34,16 @@ def decode(value: Any) -> Any:
         return _decode(value)
     except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError):
         raise ValueError("a tagged value is malformed") from None
+
+
+def repeated_bytes(value: Any) -> int:
+    """How much JSON a decoded value's tables gain when each row spells out its columns' names."""
+    if type(value) is dict:
+        value = list(value.values())
+    if not isinstance(value, list):
+        return 0
+    own = len(value) * len(json.dumps(value.columns)) if type(value) is Table else 0
+    return own + sum(map(repeated_bytes, value))
 
 
 def _decode(value: Any) -> Any:

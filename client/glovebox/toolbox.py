@@ -38,16 +38,21 @@ class Toolbox:
         self,
         name: str,
         arguments: dict[str, Any],
-        before_tool: Callable[[], None] = lambda: None,
+        before_tool: Callable[[], None],
         *,
-        typed: bool = False,
+        typed: bool,
+        reserve: Callable[[int], None],
     ) -> bytes:
         """Every call of a run or step passes through here once, whole, whatever its size.
 
         Returns the result's JSON, or raises ToolError with the message for the program, or Pause.
         """
         try:
-            return _encode_result(await self._call(name, arguments, before_tool, typed), typed)
+            tool = self.tools.get(name)
+            if tool is None:
+                raise ToolError("there is no such tool")
+            checked = tool.check(arguments, tags=typed, reserve=reserve)
+            return _encode_result(await self._call(tool, checked, before_tool), typed)
         except (ToolError, Pause, Halt):
             raise
         except BaseException as error:  # SystemExit too: a tool that uses argparse raises it
@@ -56,12 +61,9 @@ class Toolbox:
             raise ToolError(f"{type(error).__name__}: {error}") from None
 
     async def _call(
-        self, name: str, arguments: dict[str, Any], before_tool: Callable[[], None], typed: bool
+        self, tool: Tool, arguments: dict[str, Any], before_tool: Callable[[], None]
     ) -> Any:
-        tool = self.tools.get(name)
-        if tool is None:
-            raise ToolError("there is no such tool")
-        arguments = tool.check(arguments, tags=typed)
+        name = tool.name
         if self._approve and not await self._approved(self._approve, name, arguments):
             raise ToolError("the call was refused")
         before_tool()

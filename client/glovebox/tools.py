@@ -56,12 +56,22 @@ class Tool:
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
-    def check(self, arguments: dict[str, Any], *, tags: bool = False) -> dict[str, Any]:
-        """The arguments as the function's types. Raises ToolError if they do not fit."""
+    def check(
+        self,
+        arguments: dict[str, Any],
+        *,
+        tags: bool = False,
+        reserve: Callable[[int], None] = lambda size: None,
+    ) -> dict[str, Any]:
+        """The arguments as the function's types. Raises ToolError if they do not fit.
+
+        `reserve` is told how many bytes their tables are about to grow by, and may refuse.
+        """
         text = as_text(arguments)
         if not (tags and f'"{tagged.KEY}":' in text):
             return self._signature.check(text) if self._signature else arguments
         decoded = _decode(arguments)
+        reserve(tagged.repeated_bytes(decoded))
         plain: dict[str, Any] = values.as_json(decoded)
         as_text(plain)
         return self._signature.check_decoded(decoded, plain) if self._signature else plain

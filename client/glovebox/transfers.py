@@ -119,12 +119,17 @@ class IncomingJson:
             self._held += LEAST_COST
         self._unclaimed[transfer_id] += piece
         self._held += len(piece)
-        if self._held > (self._max_json_mb << 20) + LEAST_COST:
+        if not self.has_room(0):
             self.release(len(self._unclaimed.pop(transfer_id)) + LEAST_COST)
-            raise Refusal(
-                f"the value, or the arguments of the calls in flight, exceed {self._max_json_mb} "
-                "MiB; send less at a time, use a file, or raise the client's max_json_mb"
-            )
+            raise self._refusal()
+
+    def has_room(self, size: int) -> bool:
+        return self._held + size <= (self._max_json_mb << 20) + LEAST_COST
+
+    def reserve(self, size: int) -> None:
+        if not self.has_room(size):
+            raise self._refusal()
+        self._held += size
 
     def claim(self, member: Any) -> tuple[Any, int]:
         """What a member stands for, which is itself unless it is a handle, and what to release."""
@@ -142,6 +147,12 @@ class IncomingJson:
 
     def release(self, cost: int) -> None:
         self._held -= cost
+
+    def _refusal(self) -> Refusal:
+        return Refusal(
+            f"the value, or the arguments of the calls in flight, exceed {self._max_json_mb} "
+            "MiB; send less at a time, use a file, or raise the client's max_json_mb"
+        )
 
 
 class IncomingFiles:

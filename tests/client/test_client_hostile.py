@@ -8,6 +8,8 @@ import asyncio
 import base64
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import tracemalloc
 from pathlib import Path, PurePosixPath
@@ -259,6 +261,54 @@ def test_a_flood_is_refused_and_memory_stays_bounded(flood):
         tracemalloc.stop()
     assert any("error" in answer for answer in answers) and peak < 8 * MB
     assert isinstance(outcome, ProtocolViolation) == ("file" in flood)
+
+
+def wide_table(rows):
+    """A few kilobytes as it crosses, and 10 kB for each row as a list of dicts in JSON."""
+    return {"$type": "table", "columns": ["c" * 10_000], "value": [[0]] * rows, "total_rows": rows}
+
+
+def test_a_table_counts_with_its_columns_names_in_every_row():
+    called = []
+    script = [call({"x": [{"y": wide_table(rows)}]}) for rows in (200, 80, 80)]
+    outcome, answers = play(script, {"value": "v", "data": wide_table(200)}, tool=called.append)
+    assert "max_json_mb" in answers[0]["error"]["message"]
+    assert [len(arguments["x"][0]["y"]) for arguments in called] == [80, 80]
+    assert outcome.data == "v"
+
+
+MISFITS = """
+import re, pydantic, glovebox
+def peak_mb():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
+class Order(pydantic.BaseModel):
+    default: dict[str, list[str]]
+def submit(order: Order, note: bytes = b""): ...
+tool = glovebox.Tool(submit)
+tag = {"$type": "bytes", "value": ""}
+cases = [
+    {"order": {"default": {"k": [0] * 200_000}}},
+    {"order": {"default": {"k" * 10_000: [0] * 10_000}}},
+    {"order": {"default": {"k" * 10_000: [0] * 10_000}}, "note": tag},
+    {"order": {"default": {"k" * 10_000: [tag] + [0] * 10_000}}},
+    dict.fromkeys(map(str, range(50_000)), 0),
+]
+before = peak_mb()
+for arguments in cases:
+    try:
+        tool.check(arguments, tags=True)
+    except glovebox.ToolError as error:
+        print(str(error)[:40])
+print(peak_mb() - before)
+"""
+
+
+def test_arguments_full_of_faults_cost_little_memory():
+    *faults, mb = subprocess.check_output([sys.executable, "-c", MISFITS], text=True).splitlines()
+    assert [fault.startswith("invalid arguments: order.default.k") for fault in faults[:4]] == [
+        1
+    ] * 4
+    assert faults[4] == "invalid arguments: 50001 faults" and int(mb) < 50
 
 
 def test_it_cannot_make_the_client_hold_many_files_open(tmp_path):
