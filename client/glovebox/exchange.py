@@ -11,7 +11,7 @@ from . import connection as connections
 from . import request as requests
 from . import state, tagged, wire
 from .connection import Connection
-from .errors import BrokerError, ProtocolViolation, ToolError
+from .errors import BrokerError, Cancelled, ProtocolViolation, ToolError
 from .jobs import Job
 from .journal import Journal
 from .options import lowered
@@ -58,14 +58,17 @@ class Exchange:
             error.stdout, error.stderr = map("".join, self._streamed.values())
             raise
         finally:
-            job.interrupt = None
+            journal.has_ended = True
+            job.interrupt = self._cancel  # which now does nothing, so the outcome is not lost
             self._outgoing.close()
             for call in self._calls:
                 call.cancel()
             if not journal.paused and "result" not in (response or ()):
                 journal.end_early(response, round(1000 * (time.monotonic() - began)))
         if "result" in response:
-            journal.check_complete()
+            journal.check_complete(response["result"].get("error"))
+        if journal.paused:
+            journal.check_finished()
         if not self._violation and (journal.fault or journal.paused):
             await self._raise_halt(response)
         return self._conclude(response)
@@ -108,6 +111,8 @@ class Exchange:
         )
         workers = self._request.toolbox.workers
         message, sent = await workers.call(encode) if self._request.has_paths else encode()
+        if job.is_cancelled:  # as an earlier step of a replay ended, or during a clean-up
+            raise Cancelled(job.reason)
         self._has_transfers = sent.has_transfers
         self._journal.begin(sent)
         job.interrupt = self._cancel
@@ -115,7 +120,8 @@ class Exchange:
 
     async def _cancel(self) -> None:
         self._is_cancelled = True
-        await self._connection.cancel()
+        if not self._journal.has_ended:  # After that the connection may be another run's.
+            await self._connection.cancel()
 
     async def _serve(self) -> wire.Message:
         patience_ms = self._limits["deadline_ms"] + self._request.queue_ms
@@ -139,7 +145,8 @@ class Exchange:
 
     async def _end_run(self) -> None:
         self._is_cancelled = True
-        await self._connection.cancel_session()
+        if not self._journal.has_ended:
+            await self._connection.cancel_session()
         await self._cancel()
 
     async def _pass_output(self, params: wire.Message) -> None:

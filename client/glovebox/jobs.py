@@ -26,10 +26,12 @@ class Job:
     def __init__(self, owner: object) -> None:
         self.owner = owner  # its session, if it has one
         self.is_under_way = False  # it no longer waits for a turn
+        self.is_cancelled = False
         self.interrupt: Callable[[], Awaitable[None]] | None = None  # once the broker has it
         self.reason = "cancelled before the program began"
 
     async def cancel(self) -> None:
+        self.is_cancelled = True
         if self.interrupt:
             await self.interrupt()
         else:
@@ -37,7 +39,7 @@ class Job:
 
     def abort(self, reason: str) -> None:
         """Ends it without waiting for its output."""
-        self.reason = reason
+        self.is_cancelled, self.reason = True, reason
         self.task.cancel()
 
 
@@ -62,7 +64,7 @@ class Jobs:
         try:
             await asyncio.wait([task])
         except BaseException:
-            task.cancel()
+            job.abort("its caller has gone")
             raise
         finally:
             del self._awaited[job]

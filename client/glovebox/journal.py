@@ -2,11 +2,12 @@
 
 No tool runs twice, because of one rule: while a recorded call has not come again, no call that
 is new reaches a hook or a tool. Calls are matched by name and arguments, and not by their order,
-which threads and tasks may change.
+which threads may change. The answers go back in their first order, which a program may depend on.
 """
 
 import asyncio
 import collections
+import contextlib
 import hashlib
 import json
 import secrets
@@ -18,10 +19,12 @@ from typing import Any, NoReturn
 from .errors import ToolError
 from .pause import CannotResume, Halt, Pause, current_decision
 from .request import Request, Sent
+from .result import shorten, visible
 
 ENTRY_BYTES = 128  # what a call or a step costs beside its data
 LEAST_PATIENCE_SECONDS = 3.0
 MAX_SPENT_STATES = 10_000
+MAX_CAUSE_CHARS = 1000
 
 # Asks the hook and calls the tool. It calls its argument just before the tool.
 Perform = Callable[[Callable[[], None]], Awaitable[bytes]]
@@ -29,12 +32,17 @@ Perform = Callable[[Callable[[], None]], Awaitable[bytes]]
 _canonical = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     tool: str
     digest: str  # of its arguments
+    repeat: int = 0  # how many calls of its step had that tool and digest before it
     result: bytes | None = None
     error: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.tool, self.digest, self.repeat
 
     @property
     def is_answered(self) -> bool:
@@ -47,7 +55,7 @@ class Step:
 
     request: Request
     sent: Sent | None = None
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)  # in the order of their answers
     longest_gap: float = 0  # the most seconds that the program took to come to its next call
     interrupted_ms: int | None = None  # when it timed out or was cancelled, if it did
 
@@ -84,6 +92,10 @@ class History:
     def is_whole(self) -> bool:
         return self.size <= self.max_mb << 20
 
+    @property
+    def is_empty(self) -> bool:
+        return self.is_whole and not self.steps
+
     def grow(self, size: int) -> None:
         self.size += size + ENTRY_BYTES
         if not self.is_whole:
@@ -119,11 +131,15 @@ class Journal:
         self.running: dict[asyncio.Task[Any], str] = {}  # the tools that have begun
         self._is_replay = record is not None
         self._resumption = resumption
+        self.has_begun = self.has_ended = False
         self._has_claimed = self._has_acted = False
         self._heard = time.monotonic()
-        self._expected: dict[tuple[str, str], collections.deque[Call]] = {}
-        for call in [*self.step.calls, *([resumption.pending] if resumption else [])]:
-            self._expected.setdefault((call.tool, call.digest), collections.deque()).append(call)
+        self._repeats: dict[tuple[str, str], int] = {}
+        self._expected = {call.key: call for call in self.step.calls}
+        if resumption:
+            self._expected[resumption.pending.key] = resumption.pending
+        self._unsent = collections.deque(call for call in self.step.calls if call.is_answered)
+        self._turns: dict[Call, asyncio.Event] = {}  # of those that came early
         self._caught_up, self._decided = asyncio.Event(), asyncio.Event()
         if not self._is_replay:
             self._decided.set()
@@ -132,22 +148,20 @@ class Journal:
     def wants_seed(self) -> bool:
         """A session is seeded once, so that a seed which its program sets lasts."""
         may_pause = self.history.is_session or bool(self.request.toolbox.tools)
-        is_first = self.history.is_whole and not self.history.steps
-        return may_pause and is_first and not self._is_replay
+        return may_pause and self.history.is_empty and not self._is_replay
 
     def begin(self, sent: Sent) -> None:
-        self.step.sent = sent
+        self.step.sent, self.has_begun = sent, True
         self.history.steps.append(self.step)
         answers = sum(len(call.result or call.error or "") for call in self.step.calls)
         self.history.grow(len(self.request.code) + sent.size + answers)
 
     def end_early(self, response: dict[str, Any] | None, elapsed_ms: int) -> None:
         """The step was refused, or interrupted. A session may outlive either."""
-        if self.step not in self.history.steps[-1:]:
-            return
         if response and "data" not in response["error"]:
-            self.history.steps.pop()
-        elif self.step.interrupted_ms is None:
+            self.has_begun = False
+            del self.history.steps[-1:]
+        elif self.has_begun and self.step.interrupted_ms is None:
             self.step.interrupted_ms = elapsed_ms
 
     def next_state_id(self) -> str:
@@ -158,29 +172,47 @@ class Journal:
             self.history.spent.release(self._resumption.state_id)
         return self._resumption.state_id
 
-    def check_complete(self) -> None:
+    def check_complete(self, error: dict[str, str] | None) -> None:
         """For when the program has ended by itself."""
-        missing = [call for calls in self._expected.values() for call in calls]
         pending = self._resumption and self._resumption.pending
         if self.step.interrupted_ms is None and not self.fault:
-            for call in missing:
+            for call in self._expected.values():
                 if call.is_answered or call is pending:
-                    self.fault = _diverged(f"it ended without its call to {call.tool}")
+                    cause = f", because of {error['type']}: {error['message']}" if error else ""
+                    how = f"it ended without its call to {call.tool}{cause}"
+                    self.fault = _diverged(visible(shorten(how, MAX_CAUSE_CHARS)))
                     return
+
+    def check_finished(self) -> None:
+        """For when a pause has waited as long as it can for the other tools."""
+        for tool in self.running.values():
+            self.fault = self.fault or self.cannot_pause(
+                f"a call to {tool} had begun, and did not finish"
+            )
+
+    def cannot_pause(self, why: str) -> CannotResume:
+        assert self.paused
+        tool = self.paused[0].tool
+        return CannotResume(f"the run paused at a call to {tool}, but cannot be resumed: {why}")
 
     async def answer(self, tool: str, arguments: dict[str, Any], perform: Perform) -> bytes:
         """Raises ToolError for the program, or Halt."""
         is_noted = self.history.is_whole or bool(self._expected)
-        call = Call(tool, _digest(arguments) if is_noted else "")
+        digest = _digest(arguments) if is_noted else ""
+        call = Call(tool, digest, self._repeats.get((tool, digest), 0))
+        self._repeats[tool, digest] = call.repeat + 1
         now = time.monotonic()
         if self._decided.is_set():
             self.step.longest_gap = max(self.step.longest_gap, now - self._heard)
         self._heard = now
 
-        recorded = self._take(call)
-        if recorded and recorded.error is not None:
-            raise ToolError(recorded.error)
-        if recorded and recorded.result is not None:
+        recorded = self._expected.pop(call.key, None)
+        if not self._expected:
+            self._caught_up.set()
+        if recorded and recorded.is_answered:
+            await self._await_turn(recorded)
+            if recorded.result is None:
+                raise ToolError(recorded.error)
             return recorded.result
         if self._is_replay and not self._resumption:
             await self._stay_unanswered(call, was_so=recorded is not None)
@@ -193,16 +225,31 @@ class Journal:
             self._decided.set()
             self._heard = time.monotonic()
 
-    def _take(self, call: Call) -> Call | None:
-        key = call.tool, call.digest
-        if key not in self._expected:
-            return None
-        recorded = self._expected[key].popleft()
-        if not self._expected[key]:
-            del self._expected[key]
-        if not self._expected:
-            self._caught_up.set()
-        return recorded
+    @property
+    def _patience(self) -> float:
+        return LEAST_PATIENCE_SECONDS + 2 * self.step.longest_gap
+
+    async def _await_event(self, event: asyncio.Event, quiet_seconds: float) -> bool:
+        """Returns False once there has been no call and no answer for that long."""
+        while not event.is_set() and (left := self._heard + quiet_seconds - time.monotonic()) > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await event.wait()
+        return event.is_set()
+
+    async def _await_turn(self, recorded: Call) -> None:
+        """Gives up the order if the program can't go on without this answer, as under a lock."""
+        if self._unsent and self._unsent[0] is not recorded:
+            self._turns[recorded] = turn = asyncio.Event()
+            if not await self._await_event(turn, self._patience / 2):
+                self._unsent.clear()
+                while self._turns:
+                    self._turns.popitem()[1].set()
+            self._heard = time.monotonic()
+        if self._unsent:
+            self._unsent.popleft()
+        if self._unsent and self._unsent[0] in self._turns:
+            self._turns.pop(self._unsent[0]).set()
 
     async def _stay_unanswered(self, call: Call, *, was_so: bool) -> NoReturn:
         """In an earlier step of a session nothing is called. What was left open stays so."""
@@ -213,18 +260,10 @@ class Journal:
 
     async def _await_replay(self, call: Call, *, is_pending: bool) -> None:
         """Another task may yet make the recorded calls. If none does, the program has strayed."""
-        patience = LEAST_PATIENCE_SECONDS + 2 * self.step.longest_gap
-        while not self._caught_up.is_set():
-            left = self._heard + patience - time.monotonic()
-            if left <= 0:
-                missing = next(iter(self._expected))[0]
-                how = "other arguments" if missing == call.tool else f"no call to {missing} before"
-                self._give_up(_diverged(f"it called {call.tool} with {how}"))
-            waiting = asyncio.ensure_future(self._caught_up.wait())
-            try:
-                await asyncio.wait([waiting], timeout=left)
-            finally:
-                waiting.cancel()
+        if not await self._await_event(self._caught_up, self._patience):
+            missing = next(iter(self._expected.values())).tool
+            how = "other arguments" if missing == call.tool else f"no call to {missing} before"
+            self._give_up(_diverged(f"it called {call.tool} with {how}"))
         if not is_pending:  # It goes first, or another call's pause could lose its decision.
             await self._decided.wait()
 
@@ -261,7 +300,7 @@ class Journal:
         return call.result
 
     def _halt_if_over(self) -> None:
-        if self.paused or self.fault:
+        if self.paused or self.fault or self.has_ended:  # a hook may outlive its cancellation
             raise Halt
 
     def _give_up(self, fault: CannotResume) -> NoReturn:

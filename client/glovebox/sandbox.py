@@ -150,15 +150,14 @@ class AsyncSandbox:
         decision: what `glovebox.decision()` returns in the hook and the tool of the pending call.
         """
         client = self._client.narrowed(tools, approve, None, queue_ms)
-        steps, resumption, is_session = states.load(state, client, decision, on_output)
-        if is_session:
+        if states.is_of_session(state):
             session = AsyncSession(client)
             try:
                 return await session.resume(state, decision, on_output=on_output)
             finally:
                 await session.close()
-        history = client.new_history(is_session=False)
-        journal = Journal(history, steps[0].request, steps[0], resumption)
+        (step,), resumption = states.load(state, client, decision, on_output)
+        journal = Journal(client.new_history(is_session=False), step.request, step, resumption)
         return await client.jobs.perform(functools.partial(self._execute, journal))
 
     def session(

@@ -22,6 +22,7 @@ from .result import Result
 
 CLOSED = "the session was closed"
 PAUSED = "the session is paused; resume it with Paused.state"
+NOT_RESUMED = "it could not be resumed; try that again"
 SESSION_LIMITS = ("memory_mb", "scratch_mb", "max_threads", "max_message_bytes")
 
 
@@ -85,7 +86,7 @@ class AsyncSession:
         This session must have run no step, or have paused. Afterwards it takes further steps.
         """
         client = self._client.narrowed(tools, approve, None, queue_ms)
-        steps, resumption, _ = states.load(state, client, decision, on_output)
+        steps, resumption = states.load(state, client, decision, on_output)
         return await self._perform(functools.partial(self._replay, steps, resumption))
 
     async def cancel(self) -> None:
@@ -100,7 +101,7 @@ class AsyncSession:
 
     async def close(self) -> None:
         """Ends the session, and any step."""
-        self._ending = CLOSED if self._ending in (None, PAUSED) else self._ending
+        self._ending = CLOSED if self._ending in (None, PAUSED, NOT_RESUMED) else self._ending
         jobs = self._client.jobs
         if not jobs.is_closed:
             for job in jobs.owned_by(self):
@@ -157,27 +158,29 @@ class AsyncSession:
     async def _replay(self, steps: list[Step], resumption: Resumption, job: Job) -> Result:
         self._client.jobs.refuse_deadlock(job)
         async with self._one_step:
-            if self._ending == PAUSED:
+            if self._ending in (PAUSED, NOT_RESUMED):
                 self._ending, self._history = None, self._client.new_history(is_session=True)
-            if self._history.size and not self._ending:
+            if not self._history.is_empty and not self._ending:
                 raise InvalidRequest("this session has run steps of its own; resume in a new one")
             *earlier, last = steps
-            await self._adopt_limits(last.request.limits)
+            journal = Journal(self._history, last.request, last, resumption)
             try:
+                await self._adopt_limits(last.request.limits)
                 for step in earlier:
                     await self._replay_earlier(step, job)
-            except BaseException as error:
-                self._ending = self._ending or f"it could not be resumed: {error}"
-                await uninterrupted(self._release())
+                return await self._exchange(journal, job)
+            except BaseException:
+                # Or the next step would run, in silence, without the variables that it expects.
+                if not journal.has_begun:
+                    self._ending = self._ending or NOT_RESUMED
+                    await uninterrupted(self._release())
                 raise
-            return await self._exchange(Journal(self._history, last.request, last, resumption), job)
 
     async def _adopt_limits(self, of_step: dict[str, int]) -> None:
         """A step's request repeats the limits of its whole session, which are set as that opens."""
         limits = self._client.limits | {n: of_step[n] for n in SESSION_LIMITS if n in of_step}
         if limits != self._client.limits and self._connection and not self._ending:
-            await uninterrupted(self._release())
-            self._ending = None
+            await uninterrupted(self._release(is_over=False))
         self._client = dataclasses.replace(self._client, limits=limits)
 
     async def _replay_earlier(self, step: Step, job: Job) -> None:
@@ -193,6 +196,7 @@ class AsyncSession:
                 raise
 
     async def _exchange(self, journal: Journal, job: Job) -> Result:
+        job.interrupt = None  # It may be that of the step before, in a replay.
         connection = await self._open(job, journal.request.queue_ms)
         try:
             async with self._client.jobs.turn(job):
@@ -216,14 +220,15 @@ class AsyncSession:
             if self._ending:
                 await uninterrupted(self._release())
 
-    async def _release(self) -> None:
+    async def _release(self, *, is_over: bool = True) -> None:
         """From here on the connection may be another run's."""
         connection, self._connection = self._connection, None
         if connection and self._forget:
             self._forget.detach()
             await connection.clear()
-            end = connection.session_end
-            self._ending = self._ending or (end.message if end else "the broker was lost")
+            if is_over and not self._ending:
+                end = connection.session_end
+                self._ending = end.message if end else "the broker was lost"
             await self._client.pool.give_back(connection)
 
 

@@ -20,6 +20,13 @@ Named = dict[str, bytes | Path]
 class Source:
     origin: bytes | Path
     size: int
+    version: tuple[int, int] | None = None  # of a path: its inode, and when it was last written
+
+    def has_changed(self) -> bool:
+        try:
+            return _source(self.origin) != self
+        except OSError as error:
+            raise _unreadable(error) from None
 
     def open(self) -> BinaryIO:
         return io.BytesIO(self.origin) if isinstance(self.origin, bytes) else self.origin.open("rb")
@@ -103,7 +110,7 @@ def _source(origin: bytes | Path) -> Source:
     status = origin.stat()
     if not stat.S_ISREG(status.st_mode):
         raise InvalidRequest(f"{str(origin)!r} is not a regular file")
-    return Source(origin, status.st_size)
+    return Source(origin, status.st_size, (status.st_ino, status.st_mtime_ns))
 
 
 def _unreadable(error: OSError) -> InvalidRequest:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from . import tagged, wire
+from . import tagged, values, wire
 from .client import Client
 from .errors import InvalidRequest, SandboxError
 from .journal import Call, Journal, Resumption, Step
@@ -26,6 +26,7 @@ class _Part(BaseModel):
 class _Call(_Part):
     tool: str
     arguments_sha256: str
+    repeat: Annotated[int, Field(ge=0)] = 0
     result: str | None = None
     error: str | None = None
 
@@ -56,11 +57,8 @@ def conclude_pause(journal: Journal) -> Paused | CannotResume:
     assert journal.paused
     call, arguments, pause = journal.paused
     history = journal.history
-    heading = f"the run paused at a call to {call.tool}, but cannot be resumed"
-    for tool in journal.running.values():
-        return CannotResume(f"{heading}: a call to {tool} had begun, and did not finish")
-    too_large = CannotResume(
-        f"{heading}: its code, data and tools' results exceed {history.max_mb} MiB; "
+    too_large = journal.cannot_pause(
+        f"its code, data and tools' results exceed {history.max_mb} MiB; "
         "raise the client's max_json_mb"
     )
     if not history.is_whole:
@@ -68,7 +66,7 @@ def conclude_pause(journal: Journal) -> Paused | CannotResume:
     try:
         steps = [_store_step(step) for step in history.steps]
     except SandboxError as error:
-        return CannotResume(f"{heading}: {error.message}")
+        return journal.cannot_pause(error.message)
     for later, earlier in list(zip(steps[1:], steps, strict=False))[::-1]:
         later["tools"] = None if later["tools"] == earlier["tools"] else later["tools"]
     state = {
@@ -80,6 +78,8 @@ def conclude_pause(journal: Journal) -> Paused | CannotResume:
     }
     if len(json.dumps(state)) > history.max_mb << 20:
         return too_large
+    if journal.step.sent and journal.step.sent.has_transfers:
+        arguments = values.as_json(tagged.decode(arguments))
     paused = Paused(call.tool, arguments, pause.reason, state)
     paused.__cause__ = pause
     return paused
@@ -104,21 +104,26 @@ def _store_step(step: Step) -> dict[str, Any]:
 
 def _store_file(source: Source) -> str:
     data = source.read()
-    if len(data) != source.size:
+    if len(data) != source.size or source.has_changed():
         raise InvalidRequest(f"{str(source.origin)!r} has changed since the program got it")
     return base64.b64encode(data).decode()
 
 
-def _store_call(call: Call) -> dict[str, str]:
+def _store_call(call: Call) -> dict[str, Any]:
     members = {"result": call.result and call.result.decode(), "error": call.error}
     given = {name: text for name, text in members.items() if isinstance(text, str)}
-    return {"tool": call.tool, "arguments_sha256": call.digest, **given}
+    repeat = {"repeat": call.repeat} if call.repeat else {}
+    return {"tool": call.tool, "arguments_sha256": call.digest, **repeat, **given}
+
+
+def is_of_session(stored: object) -> bool:
+    return isinstance(stored, Mapping) and stored.get("session") is True
 
 
 def load(
     stored: Mapping[str, Any], client: Client, decision: Any, on_output: OnOutput | None
-) -> tuple[list[Step], Resumption, bool]:
-    """Returns the steps, what the last of them needs, and whether they are a session's."""
+) -> tuple[list[Step], Resumption]:
+    """Returns the steps, and what the last of them needs."""
     if not isinstance(stored, Mapping):
         raise InvalidRequest("the state must be the dict from Paused.state; json.loads its text")
     if stored.get("version") != VERSION:
@@ -137,13 +142,15 @@ def load(
     except ValueError as error:
         raise InvalidRequest(f"the state is damaged: {error}") from None
     last = steps[-1]
-    if not all(call.is_answered for call in last.calls) or (len(steps) > 1 and not state.session):
+    pending = Call(state.pending.tool, state.pending.arguments_sha256, state.pending.repeat)
+    is_distinct = len({call.key for call in [*last.calls, pending]}) > len(last.calls)
+    is_answered = all(call.is_answered for call in last.calls)
+    if not (is_distinct and is_answered) or (len(steps) > 1 and not state.session):
         raise InvalidRequest("the state is damaged: it has steps or calls that it can't have")
     if state.pending.tool not in client.toolbox.tools:
         raise InvalidRequest(f"the pending call is to {state.pending.tool!r:.300}; pass that tool")
     last.request = dataclasses.replace(last.request, on_output=on_output)
-    pending = Call(state.pending.tool, state.pending.arguments_sha256)
-    return steps, Resumption(state.id, pending, decision), state.session
+    return steps, Resumption(state.id, pending, decision)
 
 
 def _load_step(stored: _Step, client: Client, before: Step | None) -> Step:
@@ -173,4 +180,4 @@ def _load_call(stored: _Call) -> Call:
     result = None if stored.result is None else stored.result.encode()
     if result is not None:
         wire.decode_payload(result)  # It goes into a message as it is.
-    return Call(stored.tool, stored.arguments_sha256, result, stored.error)
+    return Call(stored.tool, stored.arguments_sha256, stored.repeat, result, stored.error)

@@ -1,6 +1,7 @@
 """Starting, cancelling, losing and closing a broker."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import signal
@@ -10,7 +11,15 @@ import threading
 import time
 
 import pytest
-from glovebox import AsyncSandbox, BrokerError, Cancelled, Sandbox, TimeLimitExceeded, connection
+from glovebox import (
+    AsyncSandbox,
+    BrokerError,
+    Cancelled,
+    Pause,
+    Sandbox,
+    TimeLimitExceeded,
+    connection,
+)
 
 FOREVER = "import time; print('started', flush=True); time.sleep(600)"
 PATIENT = {"timeout_ms": 600_000}
@@ -126,6 +135,35 @@ def test_an_approval_that_comes_after_the_run_calls_nothing():
         release.set()
         assert asked.is_set() and answered.wait(60)
         assert sandbox.run("import time; time.sleep(0.1)").ok
+    assert not paid
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("verdict", [True, Pause()], ids=["yes", "pause"])
+async def test_a_hook_that_outlives_its_run_touches_no_tool_and_no_later_run(verdict):
+    paid, late, decided = [], asyncio.Event(), asyncio.Event()
+
+    async def approve(name, arguments):
+        await sandbox.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await late.wait()
+        decided.set()
+        if verdict is not True:
+            raise verdict
+        return True
+
+    async def pay():
+        paid.append(1)
+
+    async def wait():
+        late.set()
+        await decided.wait()
+
+    async with AsyncSandbox([pay, wait]) as sandbox:
+        with pytest.raises(Cancelled):
+            await sandbox.run("await pay()", approve=approve)
+        assert (await sandbox.run("await wait(); 7")).value == 7
     assert not paid
 
 

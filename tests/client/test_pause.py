@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -12,6 +13,8 @@ import glovebox
 import pytest
 from glovebox import (
     AsyncSandbox,
+    Busy,
+    Cancelled,
     CannotResume,
     InvalidRequest,
     Pause,
@@ -22,6 +25,7 @@ from glovebox import (
     ToolError,
     journal,
 )
+from glovebox import state as states
 
 SAMPLE = Path(__file__).with_name("paused-v1.json")
 
@@ -196,6 +200,7 @@ FRESH = "import os; fresh = os.urandom(8).hex()\n"
         (FRESH + "refund(int(fresh, 16))", None, "called refund with other arguments"),
         ("note('a'); refund(70)", "refund(70)", "no call to note"),
         ("note('a'); refund(70)", "note('a')", "ended without its call to refund"),
+        ("note('a'); refund(70)", "import absent", "because of ModuleNotFoundError: .*absent"),
         ("note('a'); refund(70)", "note('a'); note('a'); refund(70)", "no call to refund"),
         ("note('a'); refund(70)", "await asyncio.gather(slow(0), slow(0))", "called slow"),
     ],
@@ -224,6 +229,58 @@ await asyncio.gather(chain(), later())
     result = sandbox.resume(pause_of(sandbox.run, code).state, True)
     assert result.value == [["slept", "slept"], "refunded 70"]
     assert sorted(shop.acts) == [("refund", 70), ("slow", 0), ("slow", 0.01), ("slow", 0.3)]
+
+
+def test_answers_come_back_in_their_first_order(sandbox, shop):
+    code = """
+import asyncio
+tasks = [asyncio.ensure_future(tell(n)) for n in (2, 0, 1)]
+order = [await each for each in asyncio.as_completed(tasks)]
+note(order), refund(70)
+"""
+    turns = [asyncio.Event() for _ in range(4)]
+
+    async def tell(n: int):
+        turns[0].set()
+        await turns[n].wait()
+        turns[n + 1].set()
+        return n
+
+    tools = [tell, *shop.tools]
+    state = pause_of(sandbox.run, code, tools=tools).state
+    assert sandbox.resume(state, True, tools=tools).ok
+    assert shop.acts == [("note", [0, 1, 2]), ("refund", 70)]
+
+
+def test_calls_with_the_same_arguments_each_get_their_own_answer_again(sandbox, shop):
+    second = asyncio.Event()
+    tickets = iter("AB")
+
+    async def ticket():
+        if (mine := next(tickets)) == "A":
+            await second.wait()
+        second.set()
+        return mine
+
+    code = "import asyncio; both = await asyncio.gather(ticket(), ticket()); refund(70); both"
+    tools = [ticket, shop.refund]
+    state = pause_of(sandbox.run, code, tools=tools).state
+    assert sandbox.resume(state, True, tools=tools).value == ["A", "B"]
+
+
+def test_a_program_that_calls_in_another_order_still_resumes(sandbox, shop, impatient):
+    state = pause_of(sandbox.run, "note('a'), note('b'), refund(70)").state
+    state["steps"][0]["code"] = "note('b'), note('a'), refund(70)"
+    assert sandbox.resume(state, True).value == [2, 1, "refunded 70"]
+
+
+def test_the_pending_arguments_are_plain_json(sandbox):
+    def hold(name, arguments):
+        raise Pause
+
+    code = "import datetime; note([datetime.date(2030, 1, 2), {'$type': 1}])"
+    paused = pause_of(sandbox.run, code, approve=hold)
+    assert paused.arguments == {"text": ["2030-01-02", {"$type": 1}]}
 
 
 def test_many_threads_and_pauses_run_each_call_once(sandbox, shop):
@@ -281,6 +338,26 @@ def test_a_file_given_by_path_is_in_the_state(sandbox, tmp_path):
     assert sandbox.resume(state, True).value == "content"
 
 
+def test_a_file_that_was_written_to_leaves_no_state(sandbox, shop, tmp_path):
+    (path := tmp_path / "f").write_text("Ann's")
+    os.utime(path, (0, 0))
+    tools = {"overwrite": lambda: path.write_text("Bob's"), "refund": shop.refund}
+    with pytest.raises(CannotResume, match="has changed"):
+        sandbox.run("overwrite(); refund(1)", files=[path], tools=tools)
+
+
+def test_a_cancel_that_comes_after_the_pause_loses_no_state(sandbox, monkeypatch):
+    conclude = states.conclude_pause
+
+    def cancel_first(journal):
+        sandbox.cancel()
+        sandbox.describe()  # which comes after the cancel
+        return conclude(journal)
+
+    monkeypatch.setattr(states, "conclude_pause", cancel_first)
+    assert sandbox.resume(pause_of(sandbox.run, "refund(1)").state, True).ok
+
+
 def test_a_state_cannot_raise_a_limit(shop, listen):
     with shop.sandbox(url=listen()[0], token="sesame", limits={"timeout_ms": 1500}) as sandbox:
         state = pause_of(sandbox.run, "refund(1)\nwhile True: pass").state
@@ -301,6 +378,7 @@ def test_a_state_cannot_raise_a_limit(shop, listen):
         (lambda state: state["steps"][0].update(limits={"speed": 1}), "speed"),
         (lambda state: state["steps"][0]["calls"][0].update(result='1,"id":9'), "damaged"),
         (lambda state: state["steps"][0]["calls"][0].pop("result"), "damaged"),
+        (lambda state: state.update(pending=state["steps"][0]["calls"][0]), "damaged"),
     ],
 )
 def test_a_damaged_state_is_named_and_runs_nothing(sandbox, shop, damage, phrase):
@@ -346,6 +424,40 @@ def test_a_session_with_steps_of_its_own_resumes_nothing(sandbox):
         with pytest.raises(InvalidRequest, match="steps of its own"):
             session.resume(begin_session(sandbox.session()).state, True)
         assert session.run("mine").value == 1
+
+
+def test_a_session_that_could_not_be_resumed_runs_no_step_and_can_try_again(shop):
+    with shop.sandbox(broker_args=["--max-sessions=1"]) as sandbox:
+        for earlier in ([], ["y = 2"]):
+            with sandbox.session() as session:
+                for code in earlier:
+                    session.run(code)
+                state = pause_of(session.run, "x = 1; refund(1)").state
+                with sandbox.session(), pytest.raises(Busy):
+                    session.resume(state, True)
+                with pytest.raises(SessionOver, match="could not be resumed"):
+                    session.run("x")
+                assert session.resume(state, True).ok and session.run("x").value == 1
+
+
+@pytest.mark.anyio
+async def test_a_cancel_that_crosses_an_earlier_steps_answer_ends_the_replay(shop, monkeypatch):
+    async with AsyncSandbox(shop.tools, approve=shop.approve) as box, box.session() as session:
+        await session.run("x = 1")
+        with pytest.raises(Paused) as caught:
+            await session.run("refund(1)")
+        serve = glovebox.exchange.Exchange._serve
+
+        async def cancel_at_the_answer(exchange):
+            monkeypatch.undo()
+            answer = await serve(exchange)
+            await session.cancel()
+            return answer
+
+        monkeypatch.setattr(glovebox.exchange.Exchange, "_serve", cancel_at_the_answer)
+        with pytest.raises(Cancelled):
+            await session.resume(caught.value.state, True)
+    assert shop.acts == []
 
 
 def test_an_earlier_step_that_strays_ends_the_session(sandbox, shop):
