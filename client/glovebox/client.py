@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import sources
+from .errors import InvalidRequest
 from .jobs import Jobs
 from .journal import History, Spent
 from .options import (
@@ -58,15 +59,17 @@ class Client:
 
     def request(
         self,
-        code: str,
+        code: str | bytes,
         inputs: Mapping[str, Any] | None,
         files: Files | None,
         stdin: Content | None,
         on_output: OnOutput | None,
         seed: int | None = None,
     ) -> Request:
+        if not isinstance(code, str | bytes):
+            raise InvalidRequest(f"code must be a string, not {type(code).__name__}")
         return Request(
-            code,
+            code if isinstance(code, str) else code.decode(),
             dict(inputs or {}),
             sources.by_name(files or {}),
             None if stdin is None else sources.origin_of(stdin),

@@ -309,7 +309,16 @@ class Journal:
 
 
 def _digest(arguments: dict[str, Any]) -> str:
-    return hashlib.sha256(_canonical(arguments).encode()).hexdigest()
+    text = _canonical(arguments)
+    if '"$type": "set"' in text:  # Another interpreter would list its members in another order.
+        text = _canonical(json.loads(text, object_hook=_sort_set))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _sort_set(members: dict[str, Any]) -> dict[str, Any]:
+    if members.get("$type") == "set" and type(members.get("value")) is list:
+        members["value"].sort(key=_canonical)
+    return members
 
 
 def _diverged(how: str) -> CannotResume:

@@ -45,13 +45,17 @@ def origin_of(content: Content) -> bytes | Path:
         return Path(content).absolute()
     if isinstance(content, str):
         return content.encode()
-    return content if isinstance(content, bytes) else memoryview(content).tobytes()
+    try:
+        return content if isinstance(content, bytes) else memoryview(content).tobytes()
+    except TypeError:
+        kind = type(content).__name__
+        raise TypeError(f"a file or stdin must be bytes, text or a Path, not {kind}") from None
 
 
 def by_name(files: Files) -> Named:
     """In a list, each path goes by its last part."""
     if isinstance(files, Mapping):
-        return {name: origin_of(content) for name, content in files.items()}
+        return {str(name): origin_of(content) for name, content in files.items()}
     named: Named = {}
     for given in [files] if isinstance(files, str | os.PathLike) else files:
         path, name = Path(given).absolute(), os.path.basename(os.path.abspath(given))

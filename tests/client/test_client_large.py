@@ -1,6 +1,7 @@
 """Data above the message limit, with default flags, and files given by path."""
 
 import hashlib
+import io
 import json
 import os
 import random
@@ -131,6 +132,14 @@ def test_unusable_paths_are_named_and_nothing_runs(tmp_path):
         ]:
             with pytest.raises(InvalidRequest, match=cause):
                 sandbox.run("1", files=files)
+
+
+def test_a_wrong_type_is_named():
+    with Sandbox() as sandbox:
+        with pytest.raises(TypeError, match="bytes, text or a Path, not BytesIO"):
+            sandbox.run("1", files={"f": io.BytesIO()})
+        with pytest.raises(InvalidRequest, match="code must be a string"):
+            sandbox.run(None)
 
 
 def test_each_bound_names_its_limit():

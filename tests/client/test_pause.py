@@ -102,7 +102,7 @@ print(open("data/a.bin", "rb").read(), input(), blob, odd)
 """
 GIVEN = {
     "inputs": {"euros": 70, "blob": b"\xff", "odd": {"$type": "x\ud800"}},
-    "files": {"data/a.bin": b"\0\xfe"},
+    "files": {Path("data/a.bin"): b"\0\xfe"},
     "stdin": "typed\n",
 }
 PRINTED = "out of order\nb'\\x00\\xfe' typed b'\\xff' {'$type': 'x\\ud800'}\n"
@@ -272,6 +272,12 @@ def test_a_program_that_calls_in_another_order_still_resumes(sandbox, shop, impa
     state = pause_of(sandbox.run, "note('a'), note('b'), refund(70)").state
     state["steps"][0]["code"] = "note('b'), note('a'), refund(70)"
     assert sandbox.resume(state, True).value == [2, 1, "refunded 70"]
+
+
+def test_a_set_matches_in_any_order(sandbox, shop, impatient):
+    state = pause_of(sandbox.run, "note(set([0, 8])); refund(70)").state
+    state["steps"][0]["code"] = "note(set([8, 0])); refund(70)"  # They collide, so order counts.
+    assert sandbox.resume(state, True).ok and len(shop.acts) == 2
 
 
 def test_the_pending_arguments_are_plain_json(sandbox):
