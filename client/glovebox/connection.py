@@ -13,6 +13,7 @@ PROTOCOL_VERSION = 1
 # How long a broker may be silent when it owes an answer: at its start, or past a run's deadline.
 START_SECONDS = 120
 GRACE_SECONDS = 15
+SECOND_LOOK_SECONDS = 1
 
 
 class Connection:
@@ -104,13 +105,17 @@ class Connection:
         if request_id is not None and not self.is_broken:
             await self.transport.send(wire.encode(method="cancel", params={"id": request_id}))
 
+    async def _receive_bytes(self, seconds: float) -> bytes:
+        """The time may have passed only because our own event loop was blocked, so look again."""
+        for wait in (seconds, min(seconds, SECOND_LOOK_SECONDS)):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    return await self.transport.receive()
+        raise BrokerError(f"the broker has been silent for {seconds:g} s")
+
     async def _receive_any(self, seconds: float) -> wire.Message:
         try:
-            async with asyncio.timeout(seconds):
-                message = wire.decode(await self.transport.receive())
-        except TimeoutError:
-            self.is_broken = True
-            raise BrokerError(f"the broker has been silent for {seconds:g} s") from None
+            message = wire.decode(await self._receive_bytes(seconds))
         except SandboxError:
             self.is_broken = True
             raise

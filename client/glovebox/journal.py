@@ -152,6 +152,9 @@ class Journal:
 
     def begin(self, sent: Sent) -> None:
         self.step.sent, self.has_begun = sent, True
+        if self.history.is_session:
+            before = self.history.steps[-1].request.tools if self.history.steps else None
+            self.step.request = self.step.request.stripped(before)
         self.history.steps.append(self.step)
         answers = sum(len(call.result or call.error or "") for call in self.step.calls)
         self.history.grow(len(self.request.code) + sent.size + answers)
@@ -311,13 +314,15 @@ class Journal:
 def _digest(arguments: dict[str, Any]) -> str:
     text = _canonical(arguments)
     if '"$type": "set"' in text:  # Another interpreter would list its members in another order.
-        text = _canonical(json.loads(text, object_hook=_sort_set))
+        text = _canonical(json.loads(text, object_hook=_hash_set))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _sort_set(members: dict[str, Any]) -> dict[str, Any]:
+def _hash_set(members: dict[str, Any]) -> dict[str, Any]:
+    """A hash stands for its members, so that a set around it need not spell them out again."""
     if members.get("$type") == "set" and type(members.get("value")) is list:
-        members["value"].sort(key=_canonical)
+        text = "\n".join(sorted(map(_canonical, members["value"])))
+        members["value"] = [hashlib.sha256(text.encode()).hexdigest()]
     return members
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -52,6 +53,9 @@ class WebSocketTransport:
                 # Always read, so that the broker's pings are answered while a callback is slow.
                 # What can wait is a run's capped output and its 64 outstanding calls.
                 max_queue=None,
+                # Never wait to write, or a frozen broker would hang `cancel` and `close`.
+                # The buffer holds at most one answer for each outstanding call.
+                write_limit=sys.maxsize,
                 close_timeout=EXIT_SECONDS,
             )
         except InvalidStatus as error:

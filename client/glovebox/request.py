@@ -3,7 +3,7 @@
 import base64
 import secrets
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,17 @@ class Request:
         if self.tools is None:
             return self.toolbox.declarations(typed=typed)
         return [tool if typed else _untyped(tool) for tool in self.tools]
+
+    def stripped(self, earlier_tools: list[Any] | None) -> "Request":
+        """For a session's record, which must not keep the caller's objects and functions alive."""
+        tools = self.declarations(typed=True)
+        return replace(
+            self,
+            inputs={},
+            on_output=None,
+            toolbox=Toolbox((), None, self.toolbox.workers),
+            tools=earlier_tools if tools == earlier_tools else tools,
+        )
 
     @property
     def has_paths(self) -> bool:

@@ -12,6 +12,7 @@ KEY = "$type"
 # Keys that share a hash make a set or dict quadratic, and so does a huge number its conversions.
 MAX_SHARED_HASHES = 64
 MAX_DIGITS = 4300
+MAX_KEY_DEPTH = 8  # or each set around a list would walk all of it again
 
 
 class Table(list[dict[str, Any]]):
@@ -78,9 +79,9 @@ def _decimal(text: str) -> Decimal | str:
     return number if is_tame and not number.is_nan() else text
 
 
-def _frozen(value: Any) -> Any:
-    if type(value) is list:
-        return tuple(map(_frozen, value))
+def _frozen(value: Any, depth: int = MAX_KEY_DEPTH) -> Any:
+    if type(value) is list and depth:
+        return tuple(_frozen(member, depth - 1) for member in value)
     return frozenset(value) if type(value) is set else value
 
 

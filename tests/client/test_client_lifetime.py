@@ -241,6 +241,18 @@ def test_a_frozen_broker_is_an_error(traced_broker, monkeypatch):
         wait_until_gone(pids()[0])
 
 
+def test_a_blocked_event_loop_is_not_taken_for_a_frozen_broker(monkeypatch):
+    async def block():
+        time.sleep(2)
+
+    with Sandbox([block]) as sandbox, sandbox.session() as session:
+        session.run("x = 7")
+        monkeypatch.setattr(connection, "GRACE_SECONDS", 0.5)
+        with pytest.raises(TimeLimitExceeded):
+            sandbox.run("await block()", limits={"deadline_ms": 1000})
+        assert session.run("x").value == 7
+
+
 def test_a_remote_broker_that_dies_is_an_error(listen):
     url, process = listen()
     with Sandbox(tools={"kill": lambda: process.kill()}, url=url, token="sesame") as sandbox:

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import json
+import signal
 import time
 
 import pytest
-from glovebox import AsyncSandbox, BrokerError, InvalidRequest, ProgramTooLarge, Sandbox
+from glovebox import AsyncSandbox, BrokerError, Cancelled, InvalidRequest, ProgramTooLarge, Sandbox
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 
@@ -25,6 +26,31 @@ def test_a_slow_callback_outlasts_the_brokers_pings(listen):
         code = CHATTY + "\ntime.sleep(2.5)"
         result = sandbox.run(code, on_output=lambda *_: delays and time.sleep(delays.pop()))
     assert result.stdout.split() == [str(n) for n in range(100)]
+
+
+@pytest.mark.parametrize("how", ["cancel", "close"])
+async def test_a_frozen_broker_hangs_nothing_though_answers_wait(listen, monkeypatch, how):
+    monkeypatch.setattr("glovebox.remote.EXIT_SECONDS", 0.1)
+    url, broker = listen()
+    everyone, frozen = asyncio.Barrier(32), asyncio.Event()
+
+    async def get():
+        if await everyone.wait() == 0:
+            broker.send_signal(signal.SIGSTOP)
+            frozen.set()
+        return "x" * 900_000
+
+    code = "import asyncio; await asyncio.gather(*(get() for _ in range(32)))"
+    sandbox = AsyncSandbox([get], url=url, token="sesame")
+    run = asyncio.create_task(sandbox.run(code))
+    await frozen.wait()
+    await asyncio.sleep(0.1)
+    done, _ = await asyncio.wait([asyncio.create_task(getattr(sandbox, how)())], timeout=30)
+    broker.kill()
+    with pytest.raises((BrokerError, Cancelled)):
+        await run
+    await sandbox.close()
+    assert done
 
 
 async def test_the_client_sends_no_ping_that_could_time_out(listen):

@@ -5,6 +5,7 @@ import contextvars
 import gc
 import os
 import signal
+import weakref
 
 import pytest
 from glovebox import (
@@ -122,6 +123,21 @@ def test_a_forgotten_session_frees_its_place():
     gc.collect()
     assert fresh.session(queue_ms=10_000).run("7").value == 7
     fresh.close()
+
+
+def test_a_session_keeps_nothing_of_the_callers_alive():
+    class Thing(dict):
+        def __call__(self, *arguments):
+            return True
+
+    thing = Thing()
+    with Sandbox() as sandbox, sandbox.session() as session:
+        session.run("1", inputs={"x": thing}, tools={"t": thing}, approve=thing, on_output=thing)
+        session.run("2")
+        reference = weakref.ref(thing)
+        del thing
+        gc.collect()
+        assert reference() is None
 
 
 def test_closing_ends_the_step():

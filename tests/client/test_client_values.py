@@ -186,6 +186,8 @@ def test_a_table_says_how_large_it_was():
 def test_keys_that_share_a_hash_are_never_put_in_a_set():
     members = [n * (2**61 - 1) for n in range(100)]
     assert tagged.decode({"$type": "set", "value": members}) == members
+    deep = [[[[[[[[[[1]]]]]]]]]]
+    assert tagged.decode({"$type": "set", "value": deep}) == deep
     pairs = [[n, 0] for n in members]
     assert tagged.decode({"$type": "dict", "value": pairs}) == pairs
 
