@@ -12,16 +12,25 @@ static bool allows_transfers(const struct judged_run *run)
     return value_member_unless_null(run->program.request.body, "transfers") != NULL;
 }
 
-/* What the audit log says of a payload: for a handle, the size of what it stands for. */
-static uint64_t whole_size(const struct judged_run *run, const struct value *payload)
+static bool read_handle(const struct judged_run *run, const struct value *payload, uint64_t *size)
 {
     static const struct shape shapes[] = {{"$large", VALUE_NUMBER, true},
                                           {"id", VALUE_NUMBER, true}};
+    return allows_transfers(run) && shape_fits(payload, shapes, COUNT_OF(shapes)) &&
+           request_read_count(value_member(payload, "$large"), size);
+}
+
+/* What the audit log says of a payload: for a handle, the size of what it stands for. */
+static uint64_t whole_size(const struct judged_run *run, const struct value *payload)
+{
     uint64_t size;
-    bool is_handle = allows_transfers(run) && payload->raw.size <= 256 &&
-                     shape_fits(payload, shapes, COUNT_OF(shapes)) &&
-                     request_read_count(value_member(payload, "$large"), &size);
-    return is_handle ? size : payload->raw.size;
+    return read_handle(run, payload, &size) ? size : payload->raw.size;
+}
+
+static bool is_malformed_handle(const struct judged_run *run, const struct value *args)
+{
+    uint64_t size;
+    return allows_transfers(run) && value_member(args, "$large") && !read_handle(run, args, &size);
 }
 
 static const struct value *args_of(const struct judged_call *call)
@@ -37,14 +46,15 @@ static void close_call(struct judged_run *run, struct judged_call *call, enum fa
     call->outcome = outcome;
     run->outstanding--;
     if (!call->is_tool)
-        run->transfer_bytes += whole_size(run, args_of(call)) + call->answer_bytes;
+        run->transfer_bytes += args_of(call)->raw.size + call->answer_bytes;
 }
 
 static void expect_call(struct referee *referee, const struct message *message, bool is_tool)
 {
     struct judged_run *run = &referee->run;
     struct judged_program *program = &run->program;
-    if (run->outstanding == 64 || run->read_inward > 66 * run->limits.of[LIMIT_MESSAGE_BYTES]) {
+    if (run->outstanding == 64 || run->read_inward > 66 * run->limits.of[LIMIT_MESSAGE_BYTES] ||
+        (is_tool && is_malformed_handle(run, value_member(message->body, "args")))) {
         referee_expect_end(referee, RPC_PROTOCOL_BROKEN);
         return;
     }
@@ -203,7 +213,7 @@ void referee_expect_answer(struct referee *referee, struct span id, const struct
     enum fault_code failure = answer->fault;
     if (failure == RPC_OK) {
         call->answer = *answer;
-        call->answer_bytes = whole_size(run, answer->body);
+        call->answer_bytes = call->is_tool ? whole_size(run, answer->body) : answer->body->raw.size;
         if (answer->body->raw.size > run->limits.of[LIMIT_MESSAGE_BYTES])
             failure = RPC_TOO_LARGE;
     }

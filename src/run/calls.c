@@ -6,17 +6,23 @@
 #include <assert.h>
 #include <inttypes.h>
 
-/* Large data crosses in transfers, and a handle stands in its place: {"$large":BYTES,"id":N}. */
-static uint64_t whole_size(const struct run *run, struct span payload)
+/*
+ * Large data crosses in transfers, and a handle stands in its place: {"$large":BYTES,"id":N}.
+ * Gives the size for the audit log. False if the payload has that key and is not a handle: an
+ * orchestrator might still take it for one, and a tool would then get more than the log says.
+ */
+static bool read_whole_size(const struct run *run, struct span payload, uint64_t *size)
 {
     static const struct field fields[] = {{"$large", FIELD_NUMBER}, {"id", FIELD_NUMBER}};
+    static const struct field key = {"$large", FIELD_ANY};
     struct span values[COUNT_OF(fields)];
     struct fault ignored;
-    uint64_t size;
-    bool is_handle = run->request.allows_transfers && payload.size <= RPC_ENVELOPE_ROOM &&
-                     fields_pick(payload, fields, COUNT_OF(fields), values).fault == FIELDS_OK &&
-                     fields_read_count(values[0], "", 0, &size, &ignored);
-    return is_handle ? size : payload.size;
+    *size = payload.size;
+    if (!run->request.allows_transfers || field_type_of(payload) != FIELD_OBJECT ||
+        (fields_pick(payload, &key, 1, values).fault != FIELDS_DUPLICATE && values[0].size == 0))
+        return true;
+    return fields_pick(payload, fields, COUNT_OF(fields), values).fault == FIELDS_OK &&
+           fields_read_count(values[0], "", 0, size, &ignored);
 }
 
 static struct call *find_call(struct run *run, uint64_t id)
@@ -75,6 +81,11 @@ void calls_open(struct connection *connection, struct span inner_id, struct span
                 RUN_MAX_CALLS);
         return;
     }
+    uint64_t args_bytes = args.size;
+    if (tool.size > 0 && !read_whole_size(run, args, &args_bytes)) {
+        run_end(run, RPC_PROTOCOL_BROKEN, "the executor broke the protocol: a handle is malformed");
+        return;
+    }
     if (tool.size > 0 && run->usage.tool_calls == run_limit(run, LIMIT_TOOL_CALLS)) {
         run_end(run, RPC_TOO_MANY_CALLS,
                 "too many tool calls: the limit is %" PRIu64
@@ -85,7 +96,7 @@ void calls_open(struct connection *connection, struct span inner_id, struct span
     *call = (struct call){.inner_id = rpc_id_copy(inner_id),
                           .is_transfer = tool.size == 0,
                           .args = args,
-                          .args_bytes = tool.size > 0 ? whole_size(run, args) : args.size,
+                          .args_bytes = args_bytes,
                           .began_ms = connection->now_ms};
     run->usage.tool_calls += !call->is_transfer;
     bool is_known = call->is_transfer || (tool_name_decode(&call->tool, tool) &&
@@ -133,7 +144,8 @@ void calls_answer(struct run *run, const struct rpc_message *answer)
     struct call *call = find_answered_call(run, answer->id);
     if (!call)
         return;
-    call->answer_bytes = call->is_transfer ? answer->body.size : whole_size(run, answer->body);
+    if (call->is_transfer || !read_whole_size(run, answer->body, &call->answer_bytes))
+        call->answer_bytes = answer->body.size;
     if (answer->body.size > run_limit(run, LIMIT_MESSAGE_BYTES)) {
         fail_call(run, call, "error", &too_large);
         return;

@@ -76,9 +76,45 @@ TEST(the_log_has_the_size_that_a_handle_stands_for)
     const char *allowed = ",'transfers':{}";
     expect_logged_size(allowed, json("{'$large':5000000,'id':3}"), 5000000);
     expect_logged_size(allowed, json("{'$large':0,'id':3}"), 0);
-    expect_logged_size(allowed, json("{'$large':7,'id':3%s}", repeat(' ', 237)), 7);
-    expect_logged_size(allowed, json("{'$large':7,'id':3%s}", repeat(' ', 238)), 257);
-    expect_logged_size(allowed, json("{'$large':7,'id':3,'x':1}"), 25);
-    expect_logged_size(allowed, json("{'$large':-7,'id':3}"), 20);
+    expect_logged_size(allowed, json("{'$large':7,'id':3%s}", repeat(' ', 300)), 7);
+    expect_logged_size(allowed, json("{'id':3,'x':{'$large':7}}"), 25);
     expect_logged_size("", json("{'$large':7,'id':3}"), 19);
+}
+
+TEST(arguments_that_only_resemble_a_handle_end_the_run)
+{
+    static const char *const cases[] = {
+        "{'$large':7,'$large':5000000,'id':3}",
+        "{'$large':5000000,'id':3,'id':3}",
+        "{'$large':5000000.000000000000000000000000000000,'id':3}",
+        "{'x':1,'$large':7,'id':3}",
+        "{'$large':-7,'id':3}",
+        "{'$large':null}",
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rig *rig = rig_reset();
+        rig_start(rig, ",'transfers':{}");
+        from_executor(
+            rig, json("{'id':2,'method':'call_tool','params':{'tool':'t','args':%s}}", cases[i]));
+        expect(to_peer(rig), "'id':'r','error':{'code':-32005,");
+    }
+}
+
+TEST(an_answer_that_only_resembles_a_handle_counts_as_its_own_bytes)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'transfers':{}");
+    rig_call(rig, 2, "t");
+    from_peer(rig, json("{'id':1,'result':{'$large':7}}"));
+    expect(rig->log.text, "answer=12 ");
+}
+
+TEST(a_transfer_counts_as_its_own_bytes_whatever_it_says)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, ",'transfers':{}");
+    transfer(rig, 7, "{'$large':5000000,'id':3}");
+    from_peer(rig, json("{'id':1,'result':{'$large':0,'id':3}}"));
+    rig_complete(rig);
+    expect(rig->log.text, "transferred=44 ");
 }
