@@ -1,10 +1,11 @@
 """What --python shows of a virtual environment, and of the folders that its .pth files name."""
 
 import os
+import subprocess
 import sys
 
 import pytest
-from harness import Stdio, cli
+from harness import ROOT, Stdio, cli
 from interpreters.layouts import SECRET, make_venv, private_folder, secrets_seen, value, write
 
 HIDDEN = f"# {SECRET}"
@@ -66,6 +67,41 @@ def test_a_package_keeps_its_env_file_and_what_its_links_lead_to(home):
     write(site, {"src.pth": str(home / "src")})
     assert value(python, "import b, shop\nopen(shop.__path__[0] + '/rows.csv').read()") == "1"
     assert secrets_seen(python, home) == []
+
+
+@pytest.mark.parametrize(
+    "name", ["config/.env", "a/b/.env.local", ".streamlit/secrets.toml", "vendored/.git/config"]
+)
+def test_a_package_keeps_such_files_at_any_depth(home, name):
+    python, site = make_venv(home / "venv")
+    write(home / "src", PACKAGE | {f"shop/{name}": HIDDEN, "shop/a/b/rows.csv": "1"})
+    write(site, {"src.pth": str(home / "src")})
+    assert value(python, "import shop\nopen(shop.__path__[0] + '/a/b/rows.csv').read()") == "1"
+    assert secrets_seen(python, home) == []
+
+
+def test_stray_files_in_src_change_nothing(home):
+    python, site = make_venv(home / "venv")
+    write(home / "src", {"single.py": "N = 1", ".single.py.swp": HIDDEN})
+    (home / "src/loop").symlink_to("loop")
+    write(site, {"src.pth": str(home / "src")})
+    assert value(python, "import single\nsingle.N") == 1
+    assert secrets_seen(python, home) == []
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_native_packages_may_have_a_folder_of_their_own(home, is_link):
+    """virtualenv makes one on Fedora and RHEL. The Python here only poses as theirs."""
+    _, site = make_venv(home)
+    native = home / "lib64" / site.relative_to(home / "lib")
+    if not is_link:
+        (home / "lib64").unlink()
+        native.mkdir(parents=True)
+    code = "import sys, engine; sys.platlibdir = 'lib64'; engine.main('')"
+    command = [sys.executable, "-B", "-c", code, f"venv={home}", "survey"]
+    records = subprocess.check_output(command, cwd=ROOT / "src/executor", text=True).split("\0")
+    folders = [record[1:] for record in records if record.startswith("P")]
+    assert folders == [str(site), str(native)][: 1 if is_link else 2]
 
 
 def test_setup_py_develop(home):

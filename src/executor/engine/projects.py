@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _ROOT_MARKS = frozenset((".git", "pyproject.toml", "pyvenv.cfg", "setup.cfg", "setup.py"))
 _NEVER_INSTALLED = ("__pycache__", "node_modules")
+_SECRET_PREFIXES = (".env", ".secrets", ".streamlit")
 _FOR_DEVELOPERS = ("conftest", "docs", "noxfile", "setup", "test", "tests")
 
 # Where each build back end's settings name its packages, under [tool] in pyproject.toml.
@@ -51,6 +52,16 @@ def is_root(folder: str) -> bool:
     return not _ROOT_MARKS.isdisjoint(os.listdir(folder))
 
 
+def find_secret_holders(package: str) -> list[str]:
+    """The folders in a package that have a repository, or a usual place for keys and passwords."""
+    holders = []
+    for folder, folders, files in os.walk(package):
+        if any(name == ".git" or name.startswith(_SECRET_PREFIXES) for name in folders + files):
+            holders.append(folder)
+        folders[:] = [name for name in folders if name not in _NEVER_INSTALLED]
+    return holders
+
+
 def find_egg_infos(folder: str) -> list[str]:
     return [f"{folder}/{entry}" for entry in os.listdir(folder) if entry.endswith(".egg-info")]
 
@@ -74,8 +85,9 @@ def choose_installed(folder: str, pth: str) -> list[str]:
     """The entries of a folder that a .pth file names."""
     everything = os.listdir(folder)
     entries = sorted(filter(import_name, everything))
-    # A folder for code alone, such as src/, has no hidden files. A home folder has.
-    if not is_root(folder) and not any(entry[0] == "." for entry in everything):
+    # A folder with hidden files may be a home folder. In src/ they are an editor's or a tool's.
+    is_for_code = folder.endswith("/src") or not any(entry[0] == "." for entry in everything)
+    if is_for_code and not is_root(folder):
         return entries
     declared = set(_declared_names(folder, pth))
     named = [entry for entry in entries if import_name(entry).lower() in declared]

@@ -10,6 +10,7 @@ byte, and then records for src/keeper/launch.c. Each is a letter, a text and a z
     O   a path that may lie in a folder which only root can enter. Open a way to it, and ask again.
 """
 
+import errno
 import os
 import site
 import sys
@@ -47,6 +48,8 @@ class _Survey:
     def add_site(self, folder: str) -> None:
         if folder in self._shown or not self._finds(folder):
             return
+        if any(kind == "P" and os.path.samefile(folder, path) for kind, path in self.records):
+            return  # Most venvs have lib64 as a link to lib.
         self._show(folder, "P")
         entries = sorted(os.listdir(folder))
         for entry in entries:
@@ -77,8 +80,10 @@ class _Survey:
             return False
         try:
             os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return False
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return False
+            raise
         return True
 
     def _follow_pth(self, pth: str) -> None:
@@ -140,15 +145,20 @@ class _Survey:
         if not projects.is_package(path) or projects.is_root(path):
             parts = projects.choose_parts(path) if depth < _MAX_DEPTH else []
             return bool(self._add_entries(path, parts, depth + 1))
-        entries = sorted(os.listdir(path))
-        if any(entry.startswith(".env") for entry in entries):
-            self.records.append(("F", path))
-            for entry in entries:
-                if entry[0] != "." and not os.path.islink(f"{path}/{entry}"):
-                    self._show(f"{path}/{entry}")
-        else:
-            self._show(path)
+        self._show_without_secrets(path, projects.find_secret_holders(path))
         return True
+
+    def _show_without_secrets(self, path: str, holders: list[str]) -> None:
+        """The folders that lead to a secret are shown entry by entry, less the hidden ones."""
+        if not any(_is_within(holder, [path]) for holder in holders):
+            self._show(path)
+            return
+        count = len(self._shown)
+        for entry in sorted(os.listdir(path)):
+            if entry[0] != "." and not os.path.islink(f"{path}/{entry}"):
+                self._show_without_secrets(f"{path}/{entry}", holders)
+        if len(self._shown) > count:  # Otherwise it is not there at all.
+            self.records.append(("F", path))
 
 
 def _list_records(settings: Settings) -> list[tuple[str, str]]:
@@ -156,7 +166,8 @@ def _list_records(settings: Settings) -> list[tuple[str, str]]:
     survey = _Survey([*settings["opened"], *base_sites] if settings["dropped"] else None)
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
     for venv in settings["venv"]:
-        survey.add_site(f"{venv}/lib/{version}/site-packages")
+        for name in ("lib", sys.platlibdir):
+            survey.add_site(f"{venv}/{name}/{version}/site-packages")
     for folder in base_sites if all(map(_includes_base, settings["venv"])) else ():
         survey.add_site(folder)
     native = [("R", f"{sys.base_prefix}/{name}") for name in _NATIVE_DATA]
