@@ -11,8 +11,9 @@ RUNNER = """
     support.has_subprocess_support = support.has_fork_support = False
     suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(module))
     result = unittest.TextTestRunner(io.StringIO()).run(suite)
-    failed = {test.id(): traceback for test, traceback in result.failures + result.errors}
-    [result.testsRun - len(result.skipped) - len(failed), failed]
+    faults = result.failures + result.errors  # One test may have several, from its clean-up.
+    failed = len({test.id() for test, _ in faults})
+    [result.testsRun - len(result.skipped) - failed, failed, [text for _, text in faults]]
 """
 
 MODULES = """
@@ -41,14 +42,16 @@ DIFFERENCES = {
 
 
 @pytest.mark.parametrize("name", MODULES.split())
-def test_cpython(start_box, name, record_property):
-    box = start_box("--timeout-ms", "250000")  # The longest takes 5 s on an idle machine.
+def test_cpython(start_box, name, record_property, monkeypatch):
+    # pickle's are the longest, with 5 s of CPU time. A busy machine stretches that past a minute.
+    monkeypatch.setattr("harness.PATIENCE", 280)
+    box = start_box("--timeout-ms", "280000")
     result = box.run(RUNNER, inputs={"module": f"test.test_{name}"})
     assert result["status"] == "completed", result
-    passed, failed = result["value"]
+    passed, failed, faults = result["value"]
     record_property("passed", passed)
-    record_property("failed", len(failed))
+    record_property("failed", failed)
     known = DIFFERENCES.get(name)
-    unexpected = [text for text in failed.values() if not (known and re.search(known, text))]
+    unexpected = [text for text in faults if not (known and re.search(known, text))]
     assert not unexpected, unexpected[0]
     assert passed > 0
