@@ -89,7 +89,12 @@ class Signature:
         except ValidationError:
             if values.has_bytes(value):  # JSON has no form for them that pydantic would read.
                 return validator.validate_python({key: value})[key]
+        try:
             return validator.validate_json(as_text({key: plain}), strict=True)[key]
+        except ValidationError:
+            if (with_days := values.as_json(value, has_days=True)) == plain:
+                raise
+        return validator.validate_json(as_text({key: with_days}), strict=True)[key]
 
     def _validator_for(self, names: set[str]) -> SchemaValidator:
         """It checks these parameters, and any `**kwargs`."""

@@ -64,9 +64,9 @@ def _encode(value: object, *, depth: int) -> tuple[Any, bytes]:
     return value, wire.encode_payload(value, depth=depth)
 
 
-def as_json(value: object) -> Any:
+def as_json(value: object, *, has_days: bool = False) -> Any:
     """A program's decoded value in the form that JSON Schema gives its type."""
-    return _Writer(has_tags=False).write(value)
+    return _Writer(has_tags=False, has_days=has_days).write(value)
 
 
 def has_bytes(value: object) -> bool:
@@ -85,6 +85,7 @@ def _tag(name: str, value: object) -> dict[str, object]:
 class _Writer:
     has_tags: bool = True
     keeps_types: bool = False  # Otherwise a date is a string and a set a list, as prompts say.
+    has_days: bool = False  # A datetime at midnight stands for its date, as it does in pandas.
 
     def write(self, value: Any) -> Any:
         if type(value) in _PLAIN:
@@ -98,6 +99,8 @@ class _Writer:
         if isinstance(value, _BINARY):
             text = base64.b64encode(value).decode()
             return _tag("bytes", text) if self.has_tags else text
+        if self.has_days and isinstance(value, datetime) and value.timetz() == time():
+            return value.date().isoformat()
         if self.keeps_types and (tagged := self._with_type(value)):
             return tagged
         if isinstance(value, dict):

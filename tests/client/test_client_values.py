@@ -88,6 +88,12 @@ def box():
         ("typed(date(2024, 1, 2), date(2024, 1, 2))", {"day": DAY, "text": "2024-01-02"}),
         ("typed('2024-01-02', price=Decimal('1.10'))", {"day": DAY, "price": Decimal("1.10")}),
         (f"typed(ids={{1}}, blob={PNG})", {"ids": frozenset({1}), "blob": PNG}),
+        ("typed(datetime(2024, 1, 2))", {"day": DAY}),
+        ("typed(anything=datetime(2024, 1, 2))", {"anything": datetime(2024, 1, 2)}),
+        (
+            "typed(order={'day': datetime(2024, 1, 2), 'colour': 'red'})",
+            {"order": Order(day=DAY, colour=Colour.RED)},
+        ),
         ("typed(blob='text')", {"blob": b"text"}),
         (
             "typed(order={'day': date(2024, 1, 2), 'colour': 'red'})",
@@ -115,6 +121,9 @@ def test_a_tool_gets_what_its_signature_says(box, call, received):
         ("cost('tea', '2', vat={1})", "vat"),
         ("cost(date(2024, 1, 2), '2')", "count"),
         ("typed(price=Decimal(51))", "less than or equal to 50"),
+        ("typed(datetime(2024, 1, 2, 3))", "day"),
+        ("typed(datetime(2024, 1, 2, tzinfo=UTC))", "day"),
+        ("typed(order={'day': datetime(2024, 1, 2), 'colour': 'blue'})", "colour"),
         ("typed(other=b'')", "other"),
         ("total('g', 'x')", "numbers"),
     ],
