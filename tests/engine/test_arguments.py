@@ -63,8 +63,13 @@ def test_bad_parameters_are_refused(box, parameters):
         "calls = [pay()]\n(await asyncio.gather(*calls))[0]",
         "from asyncio import gather\n(await gather(pay()))[0]",
         "calls = [pay()]\n[await each for each in asyncio.as_completed(calls)][0]",
+        "[await each for each in asyncio.as_completed(map(lambda _: pay(), 'a'))][0]",
+        "done, _ = await asyncio.wait([pay()])\ndone.pop().result()",
+        "def pair(): return pay(), 1\n(await pair())[0]",
+        "with asyncio.Runner() as runner:\n    x = runner.run(pay())\nx",
         "x = pay()\nawait asyncio.wait_for(x, 9)",
         "async with asyncio.TaskGroup() as g:\n    task = g.create_task(pay())\ntask.result()",
+        "await asyncio.wait_for(fut=pay(), timeout=9)",
         "asyncio.run(pay())",
         "asyncio.new_event_loop().run_until_complete(pay())",
     ],
@@ -106,7 +111,16 @@ def test_a_programs_wrapper_of_a_tool_is_not_skipped(box):
     assert box.value(code, tools=TOOLS) == {"wrapped": True}
 
 
-@pytest.mark.parametrize("code", ["await 5", "pay()\nawait print"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await 5",
+        "pay()\nawait print",
+        "pay()\nawait [aecho()]",
+        "pay()\nawait {'a': aecho()}",
+        "import asyncio\npay()\nawait asyncio.gather([aecho(), aecho()])",
+    ],
+)
 def test_other_things_still_cannot_be_awaited(box, code):
     assert box.error(code, tools=TOOLS)["type"] == "TypeError"
 
@@ -121,6 +135,7 @@ def test_other_things_still_cannot_be_awaited(box, code):
         "'a' + aecho()",
         "f'{aecho():.2f}'",
         "for x in aecho(): pass",
+        "a, b = aecho()",
         "pay(x=aecho())",
         "import json; json.loads(aecho())",
     ],

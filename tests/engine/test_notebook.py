@@ -48,6 +48,10 @@ def test_each_habit_gives_one_png_with_packages(start_session, flags):
     habits = [
         "plt.plot([1, 2]); plt.show()",
         "plt.bar(['a'], [1])",
+        "plt.pie([1, 2], labels='a b'.split())",
+        "plt.boxplot([1, 2])",
+        "plt.plot([1, 2]); plt.xticks(rotation=45)",
+        "Image.new('CMYK', (2, 2)).show()",
         "pd.Series([3, 1]).plot()",
         "pd.DataFrame({'a': [1]}).hist()",
         "figure = plt.figure(); figure.text(0, 0, 'x'); figure",
@@ -56,9 +60,15 @@ def test_each_habit_gives_one_png_with_packages(start_session, flags):
         "plt.plot([5, 2]); plt.savefig('out/mine.png'); plt.show()",
     ]
     shown = [images(session.run(code)) for code in habits]
-    names = [*(f"figure-{n}.png" for n in range(1, 8)), "mine.png"]
+    names = [*(f"figure-{n}.png" for n in range(1, 12)), "mine.png"]
     assert [name for files in shown for name in files] == names
     assert session.value("plt.get_fignums()") == []
+
+
+@pytest.mark.parametrize("change", ["plt.clf(); plt.bar(['a'], [1])", "plt.title('t')"])
+def test_a_saved_figure_that_has_changed_is_shown_with_packages(start_box, flags, change):
+    code = f"plt.plot([1, 2]); plt.savefig('out/a.png'); {change}; plt.show()"
+    assert list(images(start_box(*flags).run(PYPLOT + code))) == ["a.png", "figure-1.png"]
 
 
 def test_savefig_after_show_saves_the_figure_with_packages(start_box, flags):

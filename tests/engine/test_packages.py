@@ -29,6 +29,11 @@ def test_describe_and_a_failed_import_name_the_packages(preloaded):
     assert "pandas" in preloaded.error("import no_such_package")["message"]
 
 
+def test_a_table_whose_index_holds_floats_keeps_every_row(preloaded):
+    code = "import pandas\npandas.DataFrame({'n': [1, 2]}, index=[0.5, 9.5])"
+    assert preloaded.run(code, typed=True)["data"]["value"] == [[0.5, 1], [9.5, 2]]
+
+
 def test_preloaded_random_numbers_differ_between_runs(preloaded):
     code = """
         import numpy, pandas

@@ -21,6 +21,16 @@ FORMS = {
     "an end mark": f"```py\n{CODE}\n```<end_code>",
     "prose": f"Here's the code:\n\n```python\n{CODE}\n```\nThat's all.",
     "other blocks": f"```sh\npip install x\n```\n```python\n{CODE}\n```\n```\nits output\n```",
+    "prose on the opening line": f"Here's the code: ```python\n{CODE}\n```\nDone",
+    "code on the opening line": f"```python {CODE}\n```",
+    "code on both fences' lines": f"Try\n```{CODE}```\nDone",
+    "a file's name in the label": f"```python:a.py\n{CODE}\n```",
+    "unopened, then prose": f"{CODE}\n```\nDone",
+    "unopened, then output": f"{CODE}\n```\nOutput\n```\n1\n```",
+    "unclosed, after a word": f"Sure\n```\n{CODE}",
+    "one block in a list": f"```py\ny = 1\n```\n- Then\n  ```py\n{each_line('  ')}\n  ```",
+    "a quoted fence": f"> ```python\n{each_line('> ')}\n> ```",
+    "a comment that ends in a fence": f"```python\ny = 1  # Strip the ```\n{CODE}\n```",
     "two blocks": f"```python\ny = 1\n```\nThen:\n```python\n{CODE}\n```",
     "in a list": f"1. Run:\n   ```python\n{each_line('   ')}\n   ```",
     "tags": f"Thought: easy.\n<code>\n{CODE}\n</code>",
@@ -52,6 +62,11 @@ def test_a_block_in_a_string_of_a_broken_program_never_runs(box, quotes):
     result = box.run(f"text = {quotes}\n```python\nprint('ran')\n```\n{quotes}\nx = = 1")
     assert (result["stdout"], result["error"]["type"]) == ("", "SyntaxError")
     assert "line 6" in result["error"]["message"]
+
+
+def test_a_fence_in_a_comment_of_a_broken_program_opens_no_block(box):
+    result = box.run("x = = 1\n# Answer so: ```python\nprint('ran')")
+    assert (result["stdout"], result["error"]["type"]) == ("", "SyntaxError")
 
 
 def test_a_fault_in_a_fenced_program_is_shown_at_its_line(box):

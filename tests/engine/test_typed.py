@@ -43,6 +43,12 @@ def test_a_value_crosses_every_way(box, text):
         ("x = [1]; x.append(x); x", [1, "[1, [...]]"]),
         ("[enum.Enum('E', 'A').A, pathlib.Path('a'), range(2)]", [1, "a", [0, 1]]),
         ("[collections.deque('a'), {'k': 1}.keys()]", [["a"], ["k"]]),
+        ("import array; [array.array('i', [1]), collections.UserList([2])]", [[1], [2]]),
+        (
+            "import sqlite3; db = sqlite3.connect(''); db.row_factory = sqlite3.Row\n"
+            "db.execute('select 1 as n').fetchall()",
+            [{"n": 1}],
+        ),
         ("import dataclasses as d; d.make_dataclass('P', ['x'])(1)", {"x": 1}),
     ],
 )

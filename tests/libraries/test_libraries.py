@@ -1,5 +1,7 @@
 """pandas, Arrow, polars, DuckDB and scikit-learn together, within a run's limits."""
 
+import base64
+
 import pytest
 from harness import BUILD
 
@@ -127,6 +129,9 @@ OTHERS = {
     "pd.Series([1], pd.period_range('2024-01', periods=1, freq='M'))": tag(
         "dict", [["2024-01", 1]]
     ),
+    "pd.Series({2023: 5, 2024: 7})": tag("dict", [[2023, 5], [2024, 7]]),
+    "pd.Series([0, 0, 1]).value_counts()": tag("dict", [[0, 2], [1, 1]]),
+    "pd.Series([5, 7])": [5, 7],
     "pl.Series([1, None])": [1, None],
     "np.array(['2024-01-02', 'NaT'], 'M8[ns]')": [DAY, None],
     "[np.float32('nan'), np.int8(1), np.True_, pd.NA, pd.Timestamp('2024-01-02')]": [
@@ -151,6 +156,24 @@ def test_a_table_is_data(start_box, text):
 @pytest.mark.parametrize("text", OTHERS)
 def test_series_and_scalars_are_data(start_box, text):
     assert data_of(start_box, text) == OTHERS[text]
+
+
+def test_a_filtered_column_is_a_list_as_an_argument_and_counts_keep_their_keys(start_box):
+    box = start_box(*PYTHON, *PRELOADS)
+    code = "import pandas as pd\ns = pd.Series([1, 5, 5])\necho(a=s[s > 1], b=s.value_counts())"
+    assert box.value(code, typed=True, tools=["echo"]) == {"a": [5, 5], "b": {"5": 2, "1": 1}}
+
+
+def test_display_from_an_installed_ipython_shows_too(start_box):
+    code = """
+        from IPython.display import Image, Markdown, display
+        import matplotlib.pyplot as plt
+        plt.plot([1]); plt.savefig("a.png")
+        display(plt.gcf(), Image("a.png"), Markdown("# Title"))
+    """
+    result = start_box(*PYTHON, *PRELOADS).run(code)
+    assert (result["stdout"], [*result["files"]]) == ("# Title\n", ["figure-1.png", "figure-2.png"])
+    assert all(base64.b64decode(png).startswith(b"\x89PNG") for png in result["files"].values())
 
 
 @pytest.mark.parametrize(

@@ -17,15 +17,26 @@ _AWAITABLE = "__glovebox_awaitable__"
 _ASYNC_TWIN = "__glovebox_async__"
 
 _TAKERS = ("create_task", "ensure_future", "gather", "run", "shield", "wait_for")
-_PLAIN_TYPES = (type(None), bool, int, float, str, bytes, list, dict)
-_MISUSE = r"""(['"]|type |not |to )(coroutine|_GatheringFuture|_asyncio\.Task)(['".]| is not|$)"""
+_TAKERS_KEYWORDS = ("arg", "coro", "coro_or_future", "fut", "future", "main")
+_SCALARS = (type(None), bool, int, float, str, bytes)
+_CONTAINERS = (dict, list, set, tuple)
+_MISUSE = (
+    r"""(['"]|type |not |to |iterable )(coroutine|_GatheringFuture|_asyncio\.Task)"""
+    r"""(['".]| is not| object|$)"""
+)
 
 has_plain_result = False
 
 
 def _awaitable(value: "Any") -> "Any":
-    is_plain = type(value) in _PLAIN_TYPES or type(value).__module__ in ("datetime", "decimal")
-    return _give(value) if has_plain_result and is_plain else value
+    return _give(value) if has_plain_result and _is_plain(value) else value
+
+
+def _is_plain(value: "Any") -> bool:
+    if type(value) in _CONTAINERS:  # `gather([f(), g()])` lacks its star, and must still fail.
+        members = value.values() if type(value) is dict else value
+        return not any(hasattr(kind, "__await__") for kind in {*map(type, members)})
+    return type(value) in _SCALARS or type(value).__module__ in ("datetime", "decimal")
 
 
 async def _give(value: object) -> object:
@@ -90,16 +101,39 @@ def adapt_asyncio(asyncio: "Any") -> None:
 
         @wraps(plain)
         def lenient(*given: "Any", **options: "Any") -> "Any":
+            for key in options.keys() & _TAKERS_KEYWORDS:
+                options[key] = _awaitable(options[key])
             return plain(*(convert(*given) if has_plain_result and given else given), **options)
 
         setattr(owner, name, lenient)
 
     adapt(asyncio, "gather", lambda *each: map(_awaitable, each))
-    adapt(asyncio, "as_completed", lambda each: ([*map(_awaitable, each)],))
     for name in ("ensure_future", "run", "shield", "wait_for"):
         adapt(asyncio, name, lambda first, *rest: (_awaitable(first), *rest))
     for name in ("create_task", "run_until_complete"):
         adapt(asyncio.BaseEventLoop, name, lambda loop, *rest: (loop, *map(_awaitable, rest)))
+    adapt(asyncio.Runner, "run", lambda runner, *rest: (runner, *map(_awaitable, rest)))
+
+    def as_task(value: "Any") -> "Any":
+        return asyncio.ensure_future(value) if has_plain_result and _is_plain(value) else value
+
+    plain_as_completed, plain_wait = asyncio.as_completed, asyncio.wait
+
+    @wraps(plain_as_completed)
+    def as_completed(fs: "Any", **options: "Any") -> "Any":
+        return plain_as_completed(_convert_each(fs, _awaitable), **options)
+
+    @wraps(plain_wait)
+    async def wait(fs: "Any", **options: "Any") -> "Any":
+        return await plain_wait(_convert_each(fs, as_task), **options)
+
+    asyncio.as_completed, asyncio.wait = as_completed, wait
+
+
+def _convert_each(many: "Any", convert: "Callable[[Any], Any]") -> "Any":
+    """An iterator may call the tools only now, as `map(pay, bills)` does."""
+    is_many = hasattr(many, "__len__") or hasattr(many, "__next__")
+    return [*map(convert, many)] if is_many else many
 
 
 def explain(error: BaseException) -> str | None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 _PLOTTERS = ("matplotlib.", "seaborn.", "sklearn.")
 _SAVED = "_glovebox_saved"  # On a figure: the step in which the program saved it into `out/`.
+_MOST_PARTS = 8  # Of a list, only the first few are looked at for a figure.
 
 _last_shown: "Any" = None  # Showing closes a figure, but a script may go on to `plt.savefig`.
 _step = 0
@@ -19,6 +20,7 @@ _count = 0
 def adapt_all() -> None:
     hooks.after_import("matplotlib.figure", _adapt_figure)
     hooks.after_import("matplotlib.pyplot", _adapt_pyplot)
+    hooks.after_import("IPython.display", lambda module: _replace(module, "display", display))
     hooks.after_import("PIL.Image", lambda image: _replace(image.Image, "show", _show_first))
     hooks.after_import("plotly.io._renderers", lambda io: _replace(io, "show", _show_plotly))
 
@@ -32,36 +34,48 @@ def display(*values: object, **_: object) -> None:
     """Print each value, or return it as a file if it is a figure or an image."""
     for value in values:
         if not show(value):
-            print(value if isinstance(value, str) else repr(value))
+            is_markup = type(value).__module__ == "IPython.core.display"
+            text = getattr(value, "data", None) if is_markup else value
+            print(text if isinstance(text, str) else repr(value))
 
 
 def show(value: "Any") -> bool:
     """Save the value if it is a figure or an image, and say whether it was."""
     kind = type(value)
-    if kind in (list, tuple) or kind.__name__ == "ndarray":  # As from plt.plot or DataFrame.hist.
-        if "matplotlib.figure" not in sys.modules:
-            return False
-        parts = value[:8] if kind in (list, tuple) else value.flat[:8]
-        figure = next(filter(None, map(_figure_of, parts)), None)
-    else:
-        figure = _figure_of(value)
-    if figure is not None:
+    if "matplotlib.figure" in sys.modules and (figure := _figure_of(value)) is not None:
         _show_figure(figure)
     elif str(kind.__module__).startswith("plotly.") and hasattr(kind, "write_html"):
         _show_plotly(value)
-    elif hasattr(kind, "_repr_png_") and (png := value._repr_png_()):
-        _save("png", png[0] if isinstance(png, tuple) else png)
+    elif hasattr(kind, "_repr_png_") and (png := _png_of(value)):
+        _save("png", png)
     else:
         return False
     return True
 
 
-def _figure_of(value: "Any") -> "Any":
-    """A figure stands for itself, and so does each part of one, and seaborn's grids."""
-    if "matplotlib.figure" not in sys.modules:
-        return None
-    if type(value).__module__ == "matplotlib.container":  # As from plt.bar.
-        value = next(iter(value), None)
+def _png_of(value: "Any") -> "Any":
+    from binascii import a2b_base64
+
+    png = value._repr_png_()
+    if png is None and type(value).__module__.startswith("PIL."):  # PNG lacks its mode, as CMYK.
+        png = value.convert("RGB")._repr_png_()
+    png = png[0] if isinstance(png, tuple) else png
+    return a2b_base64(png) if isinstance(png, str) else png
+
+
+def _figure_of(value: "Any", depth: int = 2) -> "Any":
+    """A figure stands for itself, and so does each part of one, and seaborn's grids.
+
+    Plotting functions return their parts in lists, arrays and dicts, up to two deep.
+    """
+    if type(value).__name__ == "ndarray":
+        value = [*value.flat[:_MOST_PARTS]]
+    elif type(value).__name__ == "PieContainer":
+        value = getattr(value, "wedges", None)
+    if depth and isinstance(value, list | tuple | dict):
+        members = value.values() if isinstance(value, dict) else value
+        parts = zip(range(_MOST_PARTS), members, strict=False)
+        return next(filter(None, (_figure_of(each, depth - 1) for _, each in parts)), None)
     if not any(str(each.__module__).startswith(_PLOTTERS) for each in type(value).__mro__):
         return None
     figure = getattr(value, "figure", None) or getattr(value, "figure_", None)
@@ -82,11 +96,16 @@ def _save(suffix: str, content: bytes) -> None:
             pass
 
 
+def _is_saved(figure: "Any") -> bool:
+    """matplotlib sets `stale` whenever anything in a figure changes."""
+    return getattr(figure, _SAVED, None) == _step and not figure.stale
+
+
 def _show_figure(figure: "Any") -> None:
     global _last_shown
     from _io import BytesIO
 
-    if getattr(figure, _SAVED, None) != _step:
+    if not _is_saved(figure):
         figure.savefig(png := BytesIO(), format="png", bbox_inches="tight")
         _save("png", png.getvalue())
     if pyplot := sys.modules.get("matplotlib.pyplot"):
@@ -116,10 +135,11 @@ def _adapt_figure(module: "Any") -> None:
 
     @wraps(plain_savefig)
     def savefig(figure: "Any", fname: "Any", *more: "Any", **options: "Any") -> None:
-        plain_savefig(figure, fname, *more, **options)
         name = path.abspath(fname) if isinstance(fname, str | PathLike) else ""
-        if name.startswith(files.OUT + "/") and name.endswith(".png"):
-            setattr(figure, _SAVED, _step)
+        is_saved = _is_saved(figure) or (name.startswith(files.OUT + "/") and name.endswith(".png"))
+        plain_savefig(figure, fname, *more, **options)
+        setattr(figure, _SAVED, _step if is_saved else None)
+        figure.stale = figure.stale and not is_saved
 
     module.Figure.savefig = savefig
     _replace(module.Figure, "show", _show_first)

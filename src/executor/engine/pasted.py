@@ -9,11 +9,13 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([^`\s]*)[^`]*")
+_FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*([^`]*)")
+_LEAD_IN = re.compile(r"""^[^`#"]*[:.] *(?=```py\w* *$)""")  # Prose on the line of a fence.
+_CODE = re.compile(r"(?:import|from|def|class|for|while|if|with|try)\b|[\w., ]+ = |[\w.]+\(")
 _LAST_FENCE = re.compile(r"(?:`{3,}(?:<end_code>)?|</code>)\s*\Z")
 _WRAPPED = re.compile(r"(\s*)(?:`+(?:(?:python|py) )?|<code>)(.*?)(?:`+|</code>)\s*", re.DOTALL)
 _PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In \[\d*\]:|\.\.\.:)(?: |$)")
-_PYTHON_LABEL = re.compile(r"\{?\.?(i?python[\d.]*|py3?|pycon|tool_code)\}?", re.IGNORECASE)
+_PYTHON_LABEL = re.compile(r"(?i)\{?\.?(i?python[\d.]*|py3?|pycon|tool_code)(\}|:.+)?")
 _COMMAND = re.compile(r"\s*(?:\w+\s*=\s*)?(!|%%?(?=[a-zA-Z])|(?=pip3? install ))(.*)")
 _INSTALL = re.compile(r"\b(pip3?|conda|uv|apt|apt-get)\b")
 
@@ -28,6 +30,7 @@ _LOOKALIKES = {
 
 def find_program(text: str) -> str:
     """Return the first reading that is Python. Failing that, the likeliest, to show its error."""
+    text = _unquote(text)
     readings = [each for each in _unwrap(text) if each.strip()]
     for reading in [*readings, text]:
         for candidate in map(_plain_characters, _unindent(reading)):
@@ -59,16 +62,27 @@ def _fault_in(text: str) -> SyntaxError | None:
     return None
 
 
+def _unquote(text: str) -> str:
+    lines = text.split("\n")
+    if _PROMPT.match(text.lstrip("\n")) or not all(line[:1] in ">" for line in lines):
+        return text
+    return "\n".join(line[1:].removeprefix(" ") for line in lines)
+
+
 def _unwrap(text: str) -> Iterator[str]:
     lines = text.split("\n")
-    first = next((at for at, line in enumerate(lines) if _FENCE.fullmatch(line)), None)
-    before = "\n".join(lines[:first])
+    fences = [at for at, line in enumerate(lines) if _find_fence(line)]
+    before = "\n".join(lines[: fences[0]]) if fences else ""
+    if len(fences) % 2 and not lines[fences[0]].strip("` ") and _does_something(before):
+        yield before  # The prompt held the opening fence, and the model wrote on after the closing.
     # Otherwise the fence may be within a string, in a program that has some other fault.
-    if first is not None and '"""' not in before and "'''" not in before:
-        yield _LAST_FENCE.sub("", _fenced(lines))
-        last = max(at for at, line in enumerate(lines) if _FENCE.fullmatch(line))
-        if _is_python(lines[first]):  # One block, with fences in its strings.
-            yield "\n" * (first + 1) + "\n".join(lines[first + 1 : last])
+    if fences and '"""' not in before and "'''" not in before:
+        labelled = [*_label(lines)]
+        wanted = "python" if any(label == "python" for label, _ in labelled) else ""
+        yield _LAST_FENCE.sub("", "\n".join(x if label == wanted else "" for label, x in labelled))
+        label, first = labelled[fences[0]]
+        if label in ("python", ""):  # One block, with fences in its strings.
+            yield "\n" * fences[0] + "\n".join([first, *lines[fences[0] + 1 : fences[-1]]])
     elif wrapped := _WRAPPED.fullmatch(text):
         yield wrapped[1] + wrapped[2]
     elif opening := re.search(r"^<code>$", text, re.MULTILINE):
@@ -79,27 +93,34 @@ def _unwrap(text: str) -> Iterator[str]:
         yield _LAST_FENCE.sub("", text)
 
 
-def _is_python(fence_line: str) -> bool:
-    label = fence_line.strip().lstrip("`~").split()
-    return not label or bool(_PYTHON_LABEL.fullmatch(label[0]))
+def _find_fence(line: str) -> re.Match[str] | None:
+    return _FENCE.fullmatch(_LEAD_IN.sub("", line))
 
 
-def _fenced(lines: list[str]) -> str:
-    """Keep the blocks that are labelled as Python or, if there is none, those without a label."""
-    labels: list[str | None] = []
-    marks, label = "", None
+def _does_something(text: str) -> bool:
+    """Whether it is code. Prose such as `Sure` or `Answer: yes` is Python too."""
+    return not _fault_in(text) and any(map(_CODE.match, text.split("\n")))
+
+
+def _label(lines: list[str]) -> Iterator[tuple[str | None, str]]:
+    """Give each line's code, with the label of its block. Outside a block that is None."""
+    marks = indent = label = ""
     for line in lines:
-        fence = _FENCE.fullmatch(line.removesuffix("<end_code>"))
-        if fence and not marks:
-            marks, label = fence[1], "python" if _PYTHON_LABEL.fullmatch(fence[2]) else fence[2]
-            labels.append(None)
-        elif fence and fence[1].startswith(marks) and not fence[2]:
-            marks, label = "", None
-            labels.append(None)
+        if marks:
+            code, is_end, after = line.removesuffix("<end_code>").rstrip().partition(marks)
+            is_last = is_end and not after.strip(marks) and "#" not in code
+            yield label, (code if is_last else line).removeprefix(indent)
+            marks = "" if is_last else marks
+        elif fence := _find_fence(line):
+            indent, marks, info = fence.groups()
+            word, _, rest = info.partition(" ")
+            is_python = _PYTHON_LABEL.fullmatch(word)
+            code = rest.lstrip() if is_python else info
+            code = code if _CODE.match(code) else ""  # Or else it is a title.
+            label = "python" if is_python else "" if code else word
+            yield label, code
         else:
-            labels.append(label)
-    wanted = "python" if "python" in labels else ""
-    return "\n".join(line if its == wanted else "" for line, its in zip(lines, labels, strict=True))
+            yield None, ""
 
 
 def _unindent(text: str) -> Iterator[str]:
@@ -109,8 +130,6 @@ def _unindent(text: str) -> Iterator[str]:
     lines = text.split("\n")
     if _PROMPT.match(text.lstrip("\n")):  # A transcript. The lines without a prompt are its output.
         yield "\n".join(line[m.end() :] if (m := _PROMPT.match(line)) else "" for line in lines)
-    elif all(line.startswith(">") for line in lines if line):
-        yield "\n".join(line[1:].removeprefix(" ") for line in lines)
 
 
 def _plain_characters(text: str) -> str:

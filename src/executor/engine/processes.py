@@ -27,6 +27,8 @@ def refuse_all() -> None:
     for name in _STARTERS.split():
         hooks.replace_in_os(name, _make_refusal())
     hooks.after_import("multiprocessing", _adapt_multiprocessing)
+    # It would look for /dev/shm. A file in the working folder serves as well.
+    hooks.after_import("multiprocessing.heap", lambda heap: heap.Arena._dir_candidates.clear())
 
 
 def _adapt_multiprocessing(_package: object) -> None:

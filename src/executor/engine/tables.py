@@ -41,7 +41,8 @@ def read_table(value: "Any", most_cells: int) -> "Table | None":
     ):
         return None
     count, width = value.shape
-    part = value[: min(count, max(1, most_cells // max(width, 1)))]
+    rows = value.iloc if kind[0] == "pandas" else value  # Before pandas 3, [:n] may go by labels.
+    part = rows[: min(count, max(1, most_cells // max(width, 1)))]
     if kind[0] == "polars":
         return part.columns, [column.to_list() for column in part.get_columns()], count
     if kind[0] == "pyarrow":
@@ -72,14 +73,25 @@ def _distinct(labels: "list[Any]") -> list[str]:
     return [*names]
 
 
-def as_plain(value: "Any") -> "Any":
+def _is_keyed(series: "Any", is_data: bool) -> bool:
+    """Unnamed integers may be years or counted values, or the row numbers that a filter has left.
+
+    A result keeps them, to lose nothing. A tool that is given a filtered column expects a list.
+    """
+    index = series.index
+    if _has_labels(index) or (index.is_unique and series.name in ("count", "proportion")):
+        return True
+    return is_data and index.is_unique and index.tolist() != [*range(len(index))]
+
+
+def as_plain(value: "Any", is_data: bool) -> "Any":
     """Return an array or a series as a list or a dict, a scalar as Python's, or else the value."""
     library, name = _kind(value)
     if library == "numpy" and hasattr(value, "tolist"):
         if value.dtype.kind in "mM" and value.dtype.str.endswith(("[ns]", "[ps]", "[fs]", "[as]")):
             value = value.astype(f"{value.dtype.kind}8[us]")  # Or they would become integers.
         return value.astype(float).tolist() if value.dtype.kind == "f" else value.tolist()
-    if (library, name) == ("pandas", "Series") and _has_labels(value.index):
+    if (library, name) == ("pandas", "Series") and _is_keyed(value, is_data):
         return dict(zip(value.index.tolist(), value.tolist(), strict=True))
     if library == "pandas" and name in ("Interval", "Period"):
         return str(value)

@@ -8,8 +8,8 @@ import enum
 import math
 import os
 import sys
-from collections import deque
-from collections.abc import Callable, Mapping, Set, ValuesView
+from collections import UserString
+from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
 
 from . import codec, tables
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _KEY = "$type"
 _PLAIN = frozenset((type(None), bool, int, str))
 _JSON_KEYS = (type(None), int, float, str)
+_TEXTS = (str, bytes, bytearray, memoryview, UserString)
 _MAX_DEPTH = 80  # A level may take three of JSON's.
 _MAX_DATA_CELLS = 500_000  # A program that ends with a large table mostly wants only a glance.
 
@@ -65,7 +66,9 @@ class _Writer:
     def _convert(self, value: "Any") -> "Any":
         if isinstance(value, dict | Mapping):
             return self._mapping(value)
-        if isinstance(value, list | tuple | deque | range | ValuesView):
+        if type(value).__name__ == "Row" and hasattr(value, "keys"):  # sqlite3
+            return self._mapping(dict(value))
+        if isinstance(value, list | Sequence | ValuesView) and not isinstance(value, _TEXTS):
             return [*map(self.write, value)]
         if isinstance(value, Set):
             is_view = not isinstance(value, set | frozenset)  # Those of a dict have an order.
@@ -83,7 +86,7 @@ class _Writer:
             names, columns, count = table
             rows = [*zip(*(map(self.write, column) for column in columns), strict=True)]
             return _tag("table", rows, columns=names, total_rows=count)
-        if (plain := tables.as_plain(value)) is not value:
+        if (plain := tables.as_plain(value, self._is_data)) is not value:
             return self.write(plain)
         if dataclasses.is_dataclass(type(value)):
             return self._mapping(

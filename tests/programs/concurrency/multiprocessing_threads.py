@@ -19,3 +19,8 @@ try:
     slots.release()
 except ValueError as error:
     print(error)
+
+counter = multiprocessing.Value("i", 1)
+with counter.get_lock():
+    counter.value += 1
+print(counter.value)
