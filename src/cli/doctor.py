@@ -35,8 +35,8 @@ def modes_bind() -> bool:
 CHECKS: dict[str, Callable[[], bool]] = {
     "user namespace": lambda: os.getuid() == 1000 and os.stat(os.__file__).st_uid != 0,
     "PID namespace": lambda: os.getpid() == 1 and os.getppid() == 0,
-    # One call makes these three, or none.
-    "network, IPC and UTS namespaces": lambda: os.uname().nodename == "glovebox",
+    # The filter hides the network and IPC namespaces. The clone fails if it can't make them.
+    "host name": lambda: os.uname().nodename == "glovebox",
     "read-only root": lambda: not os.path.exists("/proc") and refused(touch, "/probe"),
     "scratch folder": lambda: not refused(touch, "/tmp/probe"),
     "no capabilities": modes_bind,

@@ -166,7 +166,7 @@ def test_the_landlock_fix_works(folder):
     [
         ("landlock_restrict_self", "Landlock"),
         ("capset", "no capabilities"),
-        ("sethostname", "network, IPC and UTS namespaces"),
+        ("sethostname", "host name"),
     ],
 )
 def test_a_layer_that_only_claims_success_is_found_out(folder, call, layer):
