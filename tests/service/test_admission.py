@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import http.client
 import os
 import signal
 import socket
@@ -13,7 +14,7 @@ from harness import GLOVEBOX, PATIENCE, Process, Server, cli, wait_until
 from service.raw import TEXT, UPGRADE, Raw, frame, health, request, status_of, upgrade_request
 from service.support import in_namespaces, wait_for_log, wrapped
 
-TOKEN = "correct-horse"
+TOKEN = "correct-horse/+="
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,7 @@ def guarded(tmp_path_factory):
     path.chmod(0o600)
     with Server("--token-file", path) as server:
         yield server
+    assert TOKEN not in "".join(server.log)
 
 
 @pytest.mark.parametrize("scheme", ["Bearer ", "bearer ", "BEARER   "])
@@ -57,6 +59,22 @@ def test_anything_else_gets_401_and_no_service(guarded, offer):
 @pytest.mark.parametrize("target", [f"/?token={TOKEN}", "/healthz/", "/healthzz", "/x?/healthz"])
 def test_no_path_stands_in_for_the_token(guarded, target):
     assert status_of(guarded.port, upgrade_request(line=f"GET {target} HTTP/1.1")) == 401
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "offer", "status"),
+    [
+        ("GET", "/healthz", "", 200),
+        ("GET", "/", "", 401),
+        ("GET", "/", TOKEN, 426),
+        ("POST", "/", TOKEN, 405),
+    ],
+)
+def test_an_ordinary_http_client_gets_a_whole_answer(guarded, method, path, offer, status):
+    client = http.client.HTTPConnection("127.0.0.1", guarded.port, timeout=PATIENCE)
+    client.request(method, path, headers={"Authorization": f"Bearer {offer}"})
+    with client.getresponse() as response:
+        assert response.status == status and response.read().endswith(b"\n")
 
 
 def test_health_needs_no_token_and_never_upgrades(guarded):
