@@ -8,7 +8,8 @@ from harness import ROOT
 from kit import payload
 
 SECURITY = (ROOT / "SECURITY.md").read_text()
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+TOP_PAGES = ["README.md", "SECURITY.md", "CONTRIBUTING.md"]
+PAGES = [*(ROOT / name for name in TOP_PAGES), *sorted(ROOT.glob("docs/*.md"))]
 GROUPS = {f"{each.group}/*" for each in payload.load([], hijack.CHECKS)}
 STRING_OR_COMMENT = re.compile(
     r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|/\*.*?\*/|//[^\n]*""", re.S
@@ -71,7 +72,7 @@ def test_links_and_paths_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
     tops = "src|tests|ci|docs|deploy|fuzz|corpus|proofs|adversarial|bench|examples|client"
     paths = re.findall(rf"`((?:{tops})/[\w./-]*(?:::\w+)?)`", text)
-    assert [path for path in paths if not exists(path) and "HARNESS" not in path] == []
+    assert [path for path in paths if not (exists(path) or re.search("HARNESS|NAME", path))] == []
 
 
 def test_the_readme_lists_every_page():
