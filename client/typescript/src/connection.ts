@@ -114,11 +114,25 @@ export class Connection implements Line {
   }
 }
 
-/** Calls `action` once `signal` is aborted, which may be now. Returns what calls that off. */
+/** Many runs may share a signal. They share one listener too, as Node warns of more than ten. */
+const waiting = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notify(this: AbortSignal): void {
+  for (const action of waiting.get(this) ?? []) action();
+  waiting.delete(this);
+}
+
+/** Calls `action` once `signal` is aborted, which may be now. Returns a function to prevent that. */
 export function onAbort(signal: AbortSignal | undefined, action: () => void): () => void {
   if (signal?.aborted) action();
-  else signal?.addEventListener("abort", action, { once: true });
-  return () => signal?.removeEventListener("abort", action);
+  if (!signal || signal.aborted) return () => {};
+  const actions = waiting.get(signal) ?? new Set();
+  waiting.set(signal, actions.add(action));
+  signal.addEventListener("abort", notify, { once: true }); // adding it again does nothing
+  return () => {
+    actions.delete(action);
+    if (actions.size === 0) signal.removeEventListener("abort", notify);
+  };
 }
 
 /** Waits for work that never rejects, but no longer than until `signal` is aborted. */

@@ -90,14 +90,17 @@ function isInexact(value: number): boolean {
 function print(value: unknown, spellInexact: (value: number) => string): string {
   const mark = randomUUID();
   function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
-    // An application may have given BigInt a toJSON, and `item` is then what that returned.
-    const exact = typeof this[key] === "bigint" ? this[key] : item;
-    if (typeof exact === "bigint") return `${mark}${exact}`;
+    // `item` is what toJSON returned. Buffer has one, and an application may give BigInt one.
+    if (typeof this[key] === "bigint" || Buffer.isBuffer(this[key])) item = this[key];
+    if (typeof item === "bigint") return `${mark}${item}`;
     if (typeof item === "number") {
       if (!Number.isFinite(item)) throw new TypeError(`JSON has no ${item}`);
       return isInexact(item) ? mark + spellInexact(item) : item;
     }
     if (item instanceof Map) return Object.fromEntries(item);
+    if (item instanceof ArrayBuffer) item = new Uint8Array(item);
+    if (item instanceof DataView)
+      item = new Uint8Array(item.buffer, item.byteOffset, item.byteLength);
     if (item instanceof Set || ArrayBuffer.isView(item)) return Array.from(item as Set<unknown>);
     return item;
   }

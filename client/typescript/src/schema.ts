@@ -48,14 +48,25 @@ export function screen(value: Json): void {
   }
 }
 
+type Direction = "down" | "up";
+
+function round(integer: bigint, direction: Direction): number {
+  const nearest = Number(integer);
+  if (direction === "up" ? nearest >= integer : nearest <= integer) return nearest;
+  // Read as integers, the bits of adjacent doubles differ by one.
+  const [bits] = new BigInt64Array(Float64Array.of(nearest).buffer);
+  const awayFromZero = direction === (integer > 0n ? "up" : "down");
+  return new Float64Array(BigInt64Array.of(bits! + (awayFromZero ? 1n : -1n)).buffer)[0]!;
+}
+
 /** For Ajv, which knows no bigint. Only what holds one is copied. */
-function approximate(value: Json): Json {
-  if (typeof value === "bigint") return Number(value);
+function approximate(value: Json, direction: Direction): Json {
+  if (typeof value === "bigint") return round(value, direction);
   if (typeof value !== "object" || value === null) return value;
   let copy: Json[] | Record<string, Json> | undefined;
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     const item: Json = Reflect.get(value, key);
-    const near = approximate(item);
+    const near = approximate(item, direction);
     if (near === item) continue;
     copy ??= Array.isArray(value) ? [...value] : { ...value };
     Reflect.set(copy, key, near);
@@ -90,7 +101,9 @@ function compileJson(schema: JsonSchema): Check {
   // With $async the verdict would be a promise, which passes for true.
   const validate = new Validator(AJV_OPTIONS).compile({ ...schema, $async: false });
   return async (args) => {
-    if (validate(approximate(args))) return args;
+    // A bigint must pass rounded either way, or one just beyond a bound would count as on it.
+    const low = approximate(args, "down");
+    if (validate(low) && (low === args || validate(approximate(args, "up")))) return args;
     const issues = (validate.errors ?? []).slice(0, MAX_ISSUES).map((issue) => {
       const detail = issue.params.additionalProperty ?? issue.params.allowedValues;
       const text = `${issue.instancePath.slice(1)} ${issue.message}`.trim();

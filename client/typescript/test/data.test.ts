@@ -33,15 +33,24 @@ test("schemas judge a large integer, and never round it", async (t) => {
     tools: {
       integer: json({ type: "integer" }),
       small: json({ maximum: 100 }),
+      near: json({ maximum: 2 ** 64 }),
+      listed: json({ enum: [2 ** 64] }),
+      above: json({ minimum: 2 ** 64 }),
       big: tool({ parameters: z.object({ n: z.coerce.bigint() }), run }),
       number: tool({ parameters: z.object({ n: z.number() }), run }),
     },
   });
-  const call = async (name: string) =>
-    `${(await sandbox.run(attempt(`${name}(n=2**64 + 1)`))).value}`;
+  const call = async (name: string, n = "2**64 + 1") =>
+    `${(await sandbox.run(attempt(`${name}(n=${n})`))).value}`;
   assert.equal(await call("integer"), "bigint 18446744073709551617");
   assert.equal(await call("big"), "bigint 18446744073709551617");
   assert.match(await call("small"), /must be <= 100/);
+  assert.match(await call("near"), /must be <=/);
+  assert.match(await call("listed"), /allowed values/);
+  assert.match(await call("above", "2**64 - 1"), /must be >=/);
+  for (const name of ["near", "listed", "above"])
+    assert.match(await call(name, "2**64"), /^bigint/);
+  assert.match(await call("near", "-2**64 - 1"), /^bigint/);
   assert.match(await call("number"), /^invalid arguments/);
 });
 

@@ -66,6 +66,17 @@ test("a signal cancels its own run at any point, and no other", async (t) => {
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
+test("one signal cancels many runs, and Node has no listeners to warn of", async (t) => {
+  const [sandbox, all] = [open(t), new AbortController()];
+  const runs = Array.from({ length: 12 }, () =>
+    assert.rejects(sandbox.run("1", { signal: all.signal }), { kind: "Cancelled" }),
+  );
+  const listeners = getEventListeners(all.signal, "abort").length;
+  all.abort();
+  await Promise.all(runs);
+  assert.equal(listeners, 1);
+});
+
 test("a mistake in a run's options is named, and nothing runs", async (t) => {
   const sandbox = open(t, { broker: "/bin/false" });
   const mistakes: [unknown, RegExp][] = [

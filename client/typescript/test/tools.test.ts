@@ -132,6 +132,10 @@ test("whatever a tool throws or returns, the program gets an answer", async (t) 
       () => [new Date(0), new Set([1]), new Map([["a", 1n]]), Float32Array.of(0.5)],
       ["1970-01-01T00:00:00.000Z", [1], { a: 1 }, [0.5]],
     ],
+    [
+      () => [Buffer.of(1), Uint8Array.of(2).buffer, new DataView(Uint8Array.of(0, 3).buffer, 1)],
+      [[1], [2], [3]],
+    ],
     [() => Promise.reject("plain"), "plain"],
     [() => Promise.reject(Object.create(null)), "it failed without a message"],
     [() => [NaN], /the tool ran, but .* NaN/],
