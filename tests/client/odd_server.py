@@ -1,7 +1,8 @@
 """odd_server.py FOLDER [web]: an MCP server with no SDK to keep it from misbehaving.
 
 It appends each call to FOLDER/calls. FOLDER/settings may give `instructions`, and `pages`, which
-are the answers to tools/list by cursor. While FOLDER/hold exists, it doesn't finish starting.
+are the answers to tools/list by cursor. While FOLDER/hold exists, it doesn't finish starting. With
+the setting `linger` it outlives its input by a minute.
 """
 
 import json
@@ -29,7 +30,7 @@ def call(name, arguments, token, send):
     with (FOLDER / "calls").open("a") as log:
         print(json.dumps([name, arguments]), file=log)
     if name == "answer":
-        return {"content": "\ud800"} if "garbled" in arguments else arguments
+        return arguments
     if name == "exit":
         os._exit(1)
     if name == "expire":
@@ -67,6 +68,8 @@ def handle(request, write):
     elif method == "tools/list":
         pages = SETTINGS.get("pages", {"first": {"tools": TOOLS}})
         result = pages.get(params.get("cursor", "first"))
+    elif method == "tools/call" and "line" in params["arguments"]:
+        return write(params["arguments"]["line"].replace("ID", json.dumps(request["id"])))
     elif method == "tools/call":
         token = params.get("_meta", {}).get("progressToken")
         result = call(params["name"], params["arguments"], token, send)
@@ -122,3 +125,4 @@ if sys.argv[2:]:
     web.serve_forever()
 for line in sys.stdin:
     handle(json.loads(line), lambda text: print(text, flush=True))
+time.sleep(60 * SETTINGS.get("linger", 0))

@@ -57,7 +57,7 @@ def test_an_entry_can_use_its_own_env(read, monkeypatch):
     env = {"AUTH": "Bearer k", "BOTH": "${BOTH}/inner", "NEXT": "${AUTH}!"}
     entry = {"command": "x", "args": ["A:${AUTH}", "${BOTH}", "${env:BOTH}", "${NEXT}"], "env": env}
     (server,) = read(json.dumps({"mcpServers": {"a": entry}}))
-    assert server.args == ["A:Bearer k", "outer/inner", "outer", "Bearer k!"]
+    assert server.args == ["A:Bearer k", "outer", "outer", "Bearer k!"]
 
 
 def test_comments_change_no_value(read):
@@ -79,6 +79,9 @@ def test_comments_change_no_value(read):
         ({"includeTools": []}, ""),
         ({"tools": ["*"], "enabledTools": ["write"]}, "write"),
         ({"tools": [{"name": "read"}]}, "read write rm"),
+        ({"tools": "read, write"}, "read write"),
+        ({"tools": {"include": ["read", "rm"], "exclude": ["rm"]}}, "read"),
+        ({"disabledTools": ["mcp__a__rm", "mcp_a_write", "b__read"]}, "read"),
     ],
 )
 def test_the_files_lists_of_tools(read, keys, allowed):
@@ -89,8 +92,9 @@ def test_the_files_lists_of_tools(read, keys, allowed):
 def test_lists_outside_the_entries(read):
     servers = {name: {"command": "x"} for name in "abc"}
     outside = {"mcp": {"allowed": ["a", "b"], "excluded": ["b"]}, "excludeTools": ["a__rm", "mv"]}
+    outside["tools"] = {"exclude": ["mcp_a_cp"]}
     (server,) = read(json.dumps({"mcpServers": servers, **outside}))
-    assert (server.name, *filter(server.tools.allows, ["rm", "mv", "ls"])) == ("a", "ls")
+    assert (server.name, *filter(server.tools.allows, ["rm", "mv", "cp", "ls"])) == ("a", "ls")
 
 
 def test_disabled_servers_and_glovebox_itself_are_left_out(read):
@@ -101,31 +105,46 @@ def test_disabled_servers_and_glovebox_itself_are_left_out(read):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        (b'"b": {"command": "x" "args": []}', ":4: not JSON: .* column 22"),
-        (b'"b": {"command": "caf\xe9"}', ":4: this is not UTF-8"),
-        (b'"a": {"command": "x"}', "in 'mcpServers': 'a' appears twice"),
-        (b'"b": "x"', "in 'mcpServers': 'b' must be an object"),
-        (b'"b": {"command": "x", "disabledTools": "rm"}', "in 'b': 'disabledTools' must be a list"),
-        (b'"b": {"excludeTools": ["a"], "excludeTools": []}', "in 'b': 'excludeTools' appears"),
+        (b'"b": {"command": "x" "args": []}', "not JSON at column 22"),
+        (b'"b": {"command": "caf\xe9"}', "not UTF-8"),
+        (b'"a": {"command": "x"}', "'a' appears twice"),
+        (b'"b": "x"', "'b' must be an object"),
         (b'"b": {"comand": "x"}', 'needs a "command"'),
         (b'"b": {"command": "x", "url": "http://x"}', 'needs a "command"'),
         (b'"b": {"command": "x", "args": "-y"}', "must be a list"),
         (b'"b": {"command": "x", "args": [[]]}', "expected a string"),
         (b'"b": {"command": "x", "disabled": "yes"}', "true or false"),
         (b'"b": {"command": "x", "envFile": ".env"}', "envFile"),
-        (b'"b": {"command": "x", "env": {"K": "${input:key}"}}', "in 'b': in 'env': .*input:key"),
+        (b'"b": {"command": "x", "env": {"K": "${input:key}"}}', "input:key"),
         (b'"b": {"url": "localhost/mcp"}', "must start with http"),
     ],
 )
-def test_a_fault_names_its_place(read, entry, cause):
+def test_a_fault_names_its_line(read, entry, cause):
     head = b'/* one\r\ntwo */ {"mcpServers": {\r\n"a": {"command": "x", "env": {}},\r\n'
-    with pytest.raises(ConfigError, match=rf"mcp\.json.*{cause}"):
+    with pytest.raises(ConfigError, match=rf"mcp\.json:4: .*{cause}"):
         read(head + entry + b"\r\n}}")
 
 
-def test_a_single_backslash_is_not_dropped(read):
+@pytest.mark.parametrize(
+    ("member", "cause"),
+    [
+        ('"disabledTools": "rm"', "'disabledTools' must be a list"),
+        ("excludeTools: ['a:'], excludeTools: []", "'excludeTools' appears twice"),
+        ("tools: ['read', {name: 'rm'}]", "'tools' must be a list of names"),
+        ("env: {'K': '${NOT_SET}'}", "NOT_SET"),
+    ],
+)
+def test_a_fault_is_found_among_text_that_looks_like_keys(read, member, cause):
+    decoy = f'// {member}\n"a": {{"command": "K: \\"env\\": b:", "args": [":"]}},'
+    with pytest.raises(ConfigError, match=rf"mcp\.json:5: .*{cause}"):
+        read(f'{{servers: {{\n{decoy}\n"b": {{"command": "x",\n{member}\n}}}}}}')
+
+
+@pytest.mark.parametrize("comment", ["", r"/* C:\dir */"])
+def test_a_single_backslash_is_not_dropped(read, comment):
     with pytest.raises(ConfigError, match=r"json:3: write a backslash as \\\\$"):
-        read(PLAIN.replace("-y", r"\d+"))
+        read(comment + PLAIN.replace("-y", r"\\\d+"))
+    assert read(comment + PLAIN.replace("-y", r"\\d+"))[0].args[0] == r"\d+"
 
 
 @pytest.mark.parametrize(

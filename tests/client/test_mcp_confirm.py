@@ -64,17 +64,33 @@ async def test_a_host_that_cannot_ask_gets_a_refusal(flags, tmp_path, mode, offe
     assert calls(tmp_path) == [("read", {})]
 
 
+async def test_a_running_program_is_held_to_a_servers_new_marks(flags, tmp_path):
+    code = """
+try: s_exit()
+except ToolError: pass
+import asyncio
+work = call_tool_async("s_read", say="decline"), call_tool_async("s_pid")
+[str(end) for end in await asyncio.gather(*work, return_exceptions=True)]
+"""
+    async with host(*flags, options=Person().options) as client:
+        odd(tmp_path, pages={"first": {"tools": [{"name": "read"}]}})  # for its next start
+        text = await value(client, code)
+    assert "refused by the person" in text and "no longer offers" in text
+    assert calls(tmp_path) == [("exit", {})]
+
+
 async def test_the_question_shows_what_the_server_gets(configured, tmp_path):
     person = Person()
     flags = [*configured({"s": odd(tmp_path)}), "--confirm", "read"]
-    arguments = {"text": "é\n\nAllow nothing?\x1b\u202e\u200b" + "x" * 5000, "path": "/a"}
+    unseen = "\x1b\u202e\u200b\ufe01\U000e0101\u3164\u034f"
+    arguments = {"text": f"é\n\nAllow nothing?{unseen}" + "x" * 5000, "path": "/a"}
     async with host(*flags, options=person.options) as client:
         await execute(client, f"s_write(); call_tool('s_read', {arguments!r})")
     (question,) = person.questions
     title, _, *lines = question.split("\n")
     assert title == "Allow a call to 'read' on the server 's'?"
     assert lines[1] == '      "path": "/a",' and len(lines) == 4
-    assert all(line.isprintable() for line in lines)
+    assert "é" in question and not set(unseen) & set(question)
     assert json.loads("".join(lines)) == calls(tmp_path)[1][1] == arguments
 
 

@@ -57,7 +57,7 @@ def test_a_damaged_or_oversized_image_is_not_one():
 def test_files_cannot_fill_the_context(files):
     blocks = render(files=files)
     assert len(blocks) <= 21 and characters(blocks) < 35_000
-    assert f"of the {len(files)} files did not fit" in blocks[0].text
+    assert f"of the {len(files)} files did not fit" in blocks[0].text.partition("\n[")[0]
 
 
 def test_images_are_counted_across_the_value_and_the_files():

@@ -15,9 +15,9 @@ def flags(configured, tmp_path):
     return [*configured({"s": odd(tmp_path)}), "--confirm-writes"]
 
 
-async def texts(client, code):
-    result = await client.call_tool("execute_python", {"code": code})
-    return [block.text for block in result.content]
+async def notice(client, code):
+    """What stands before the first heading, where a program can't write."""
+    return f"\n{await execute(client, code)}".partition("\n[")[0]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -53,17 +53,17 @@ async def test_each_step_asks_through_its_own_call(flags, tmp_path, mode):
 async def test_the_model_is_told_what_became_of_the_state(flags, tmp_path):
     async with host(*flags, "--session", "--timeout-ms", "3000", "--memory-mb", "100") as client:
         assert "last from one program" in (await client.list_tools()).tools[0].description
-        assert "began a new session" in (await texts(client, "x = 42"))[-1]
-        assert "keeps its variables" in await execute(client, "while True: pass")
-        assert await texts(client, "x") == ["[value]\n42"]
+        assert "began a new session" in await notice(client, "x = 42; x")
+        assert "keeps its variables" in await notice(client, "while True: pass")
+        assert await execute(client, "x") == "[value]\n42"
 
         hoard = "import time; time.sleep(1); hoard = b'x' * (200 << 20)"
         fatal, behind = await asyncio.gather(execute(client, hoard), execute(client, "s_read(); x"))
         assert "memory limit" in fatal and "state is lost" in fatal
         assert "nothing ran" in behind and "state is lost" in behind and not calls(tmp_path)
 
-        error, notice = await texts(client, "x")
-        assert "NameError" in error and "began a new session" in notice
+        text = await execute(client, "x")
+        assert "NameError" in text and text.startswith("This program began a new session")
 
 
 def test_session_needs_a_broker_that_has_them():

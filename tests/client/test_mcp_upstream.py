@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import anyio
 import pytest
@@ -87,9 +88,21 @@ await slow
         assert await value(client, code) == "'wait'"
 
 
-async def test_an_unreadable_answer_over_sse_fails_its_call(configured, web):
-    async with host(*configured({"s": web("sse")})) as client:
-        assert "was lost" in await failure(client, "s_answer(garbled=True)")
+@pytest.mark.parametrize("way", ["stdio", "http", "sse"])
+async def test_an_unreadable_answer_fails_its_call(configured, web, tmp_path, way):
+    entry = odd(tmp_path) if way == "stdio" else web(way)
+    async with host(*configured({"s": entry}), "--deadline-ms", "30000") as client:
+        for member in [
+            '"result": null',
+            '"error": "no"',
+            '"result": {"content": "\\ud800"}',
+            '"result": {"content": ' + "[" * 220 + "]" * 220 + "}",
+        ]:
+            line = f'{{"jsonrpc": "2.0", "id": ID, {member}}}'
+            text = await failure(client, f"s_answer(line={line!r})")
+            assert "no usable answer. The call may have acted" in text
+        if way == "sse":
+            assert "was lost" in await failure(client, "s_answer(line='cut sho')")
         assert await value(client, "s_read()") == "'read'"
 
 
@@ -106,6 +119,9 @@ async def test_a_slow_server_holds_up_nobody_and_joins_later(configured, tmp_pat
     flags = [*configured(servers), "--wait-seconds", "0.1", "--start-seconds", "600"]
     async with host(*flags, mode=mode, options={"message_handler": notice}) as client:
         assert await value(client, "quick_read()") == "'read'"
+        lookalikes = "def slow_down(): return {'slow_ms': 1}\ntoo_slow_ = slow_down(); 2"
+        with anyio.fail_after(30):
+            assert await value(client, lookalikes) == "2"
         assert "still starting: slow" in (await client.list_tools()).tools[0].description
         changed = anyio.Event()
         if mode == "legacy":
@@ -117,6 +133,23 @@ async def test_a_slow_server_holds_up_nobody_and_joins_later(configured, tmp_pat
                 await anext(changes)
         assert "def slow_read(" in (await client.list_tools()).tools[0].description
         assert await value(client, "slow_read()") == "'read'"
+
+
+async def test_the_broker_starts_while_the_servers_do(configured, tmp_path, traced_broker):
+    entry = odd(tmp_path)
+    after_broker = f'until [ -e "{tmp_path}/pids" ]; do sleep 0.05; done; exec "$@"'
+    entry = {"command": "sh", "args": ["-c", after_broker, "sh", entry["command"], *entry["args"]]}
+    async with host(*configured({"s": entry}), GLOVEBOX_BROKER=str(traced_broker[0])) as client:
+        assert "def s_read(" in (await client.list_tools()).tools[0].description
+
+
+async def test_sigterm_stops_a_server_that_outlives_its_input(configured, tmp_path):
+    async with host(*configured({"s": odd(tmp_path, linger=True)})) as client:
+        server = Path("/proc", await value(client, "int(s_pid())"))
+        parent = (server / "stat").read_text().rpartition(")")[2].split()[1]
+        os.kill(int(parent), signal.SIGTERM)
+        with anyio.fail_after(30):
+            await until(lambda: not server.exists())
 
 
 async def test_a_misspelt_pattern_stops_programs_once_it_is_certain(configured, tmp_path):
@@ -137,8 +170,9 @@ async def test_a_server_that_did_not_start_gets_another_chance(configured, tmp_p
 
 
 async def test_the_file_withholds_tools(configured, tmp_path):
-    servers = {"s": odd(tmp_path) | {"disabledTools": ["write"]}}
+    servers = {"s": odd(tmp_path) | {"disabledTools": ["write", "s_exit"]}}
     async with host(*configured(servers)) as client:
+        assert "s_exit" not in await search(client, query="exit")
         assert "s_write" not in await search(client, query="write")
         assert "'s_write' failed" in await failure(client, "call_tool('s_write')")
     assert not calls(tmp_path)

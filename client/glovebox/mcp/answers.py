@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp import types
+from pydantic import ValidationError
 
 from ..errors import ToolError
 from ..tools import Schema
@@ -49,6 +50,20 @@ def shield(message: types.JSONRPCMessage) -> None:
     elif isinstance(tools := result.get("tools"), list):
         named = (tool for tool in tools if isinstance(_dict(tool).get("name"), str))
         result["tools"] = [_shielded_tool(tool) for tool in named]
+
+
+def failure_for(unreadable: Exception) -> types.JSONRPCError | None:
+    """An error for the call that an unreadable line answers. The SDK would leave it waiting."""
+    for detail in unreadable.errors() if isinstance(unreadable, ValidationError) else ():
+        sent = detail["input"]
+        if detail["type"] == "json_invalid":  # pydantic's parser stops at a depth of 200
+            with contextlib.suppress(ValueError, RecursionError):
+                sent = json.loads(sent)
+        sent = _dict(sent)
+        if "jsonrpc" in sent and "method" not in sent and type(sent.get("id")) in (int, str):
+            error = types.ErrorData(code=types.PARSE_ERROR, message="its answer can't be read")
+            return types.JSONRPCError(jsonrpc="2.0", id=sent["id"], error=error)
+    return None
 
 
 def _shielded_tool(tool: dict[str, Any]) -> dict[str, Any]:

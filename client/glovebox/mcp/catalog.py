@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..errors import ToolError
 from ..result import visible
 from ..tools import Tool
+from . import ConfigError
 from .answers import ServerTool
 from .config import ServerConfig
 from .connection import MAX_TOOLS
@@ -20,6 +22,9 @@ from .upstream import Upstream, check_sendable
 
 MAX_NAME_CHARS = 200
 RESERVED_NAMES = ("call_tool", "call_tool_async")
+
+# A name that a program calls, as in files_read(...) or call_tool("files_read", ...).
+_CALLED = re.compile(r"""(?<![\w.])(?:call_tool\w*\(\s*["'](\w+)|(\w+)\s*\()""")
 
 log = logging.getLogger("glovebox.mcp")
 
@@ -68,12 +73,17 @@ class Catalog:
         self._open = True
         self._rebuild()
         self.changed.clear()
+        if self.fault:
+            raise ConfigError(self.fault)
         if self._unmatched and self.missing:
             log.warning("%s", self._complaint())
 
     async def prepare(self, code: str = "") -> None:
-        """Gives the servers that are not up another chance. Waits for those that `code` names."""
-        named = [u for u in self.missing if _identifier(f"{u.name}_") in code]
+        """Gives the servers that are not up another chance. Waits for those that `code` calls."""
+        unknown = {quoted or plain for quoted, plain in _CALLED.findall(code)}
+        unknown -= {*self.server_of, *RESERVED_NAMES, *re.findall(r"\bdef (\w+)", code)}
+        prefixes = {upstream: _identifier(f"{upstream.name}_") for upstream in self.missing}
+        named = [u for u, prefix in prefixes.items() if any(n.startswith(prefix) for n in unknown)]
         await asyncio.gather(*(upstream.connect() for upstream in named))
         for upstream in self.missing:
             upstream.retry()
@@ -113,7 +123,8 @@ class Catalog:
             return bool(hits)
 
         included = matches(policy.include) or not policy.include
-        excluded = matches(policy.exclude) or not upstream.config.tools.allows(tool.name)
+        listed = upstream.config.tools
+        excluded = matches(policy.exclude) or not listed.allows(tool.name) or name in listed.exclude
         confirm = matches(policy.confirm) or (policy.confirm_writes and not tool.read_only)
         if excluded or not included:
             return
@@ -122,7 +133,7 @@ class Catalog:
             self.confirmed.add(name)
         self.tools.append(
             Tool(
-                functools.partial(_call, upstream, tool, name, confirm),
+                functools.partial(self._call, upstream, tool, name),
                 name=name,
                 description=visible(tool.description),
                 awaitable=False,
@@ -141,15 +152,18 @@ class Catalog:
             self._names[key] = name
         return self._names[key]
 
-
-async def _call(
-    upstream: Upstream, tool: ServerTool, name: str, confirm: bool, arguments: dict[str, Any]
-) -> Any:
-    run = current_run.get()
-    check_sendable(arguments)
-    if confirm:
-        await run.confirm(upstream.name, tool.name, arguments)
-    return await upstream.call(tool, arguments, functools.partial(run.report_progress, name))
+    async def _call(
+        self, upstream: Upstream, tool: ServerTool, name: str, arguments: dict[str, Any]
+    ) -> Any:
+        """Goes by the server's latest list, which may be newer than the program."""
+        run = current_run.get()
+        check_sendable(arguments)
+        await upstream.require_connection()
+        if name not in self.server_of:
+            raise ToolError(f"the server {upstream.name} no longer offers this tool")
+        if name in self.confirmed:
+            await run.confirm(upstream.name, tool.name, arguments)
+        return await upstream.call(tool, arguments, functools.partial(run.report_progress, name))
 
 
 def _identifier(text: str) -> str:

@@ -6,7 +6,9 @@ import contextlib
 import importlib.util
 import logging
 import os
+import signal
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import cast
 
@@ -86,18 +88,27 @@ async def _run(options: argparse.Namespace) -> None:
     async with contextlib.AsyncExitStack() as stack:
         catalog = Catalog(servers, policy, options.start_seconds)
         stack.push_async_callback(catalog.close)
-        await catalog.open(None if options.list else options.wait_seconds)
-        if catalog.fault:
-            raise ConfigError(catalog.fault)
+        stack.callback(asyncio.create_task(_stop_at_sigterm(catalog.close)).cancel)
         if options.list:
+            await catalog.open(None)
             _print_signatures(catalog.tools, catalog.confirmed)
             if missing := ", ".join(repr(upstream.name) for upstream in catalog.missing):
                 raise ConfigError(f"these servers did not start: {missing}")
             return
         runner = Runner(_sandbox(options), keeps_state=options.session)
         stack.push_async_callback(runner.close)
-        await runner.open()
+        await asyncio.gather(catalog.open(options.wait_seconds), runner.open())
         await Service(runner, catalog).serve()
+
+
+async def _stop_at_sigterm(stop_servers: Callable[[], Awaitable[None]]) -> None:
+    """Each server has its own process group, so one that ignores its input's end would stay."""
+    signalled = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signalled.set)
+    await signalled.wait()
+    await stop_servers()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _print_signatures(tools: list[Tool], confirmed: set[str]) -> None:

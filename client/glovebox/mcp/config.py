@@ -1,5 +1,6 @@
 """Reads an mcpServers file as MCP hosts and their users write it."""
 
+import contextlib
 import json
 import os
 import re
@@ -19,10 +20,13 @@ from . import ConfigError
 MAX_FILE_BYTES = 64 << 20  # some hosts keep their history in the same file
 
 # Each host has its own name for these two lists.
-INCLUDE_KEYS = ("includeTools", "enabledTools", "enabled_tools", "tools")
+INCLUDE_KEYS = ("includeTools", "enabledTools", "enabled_tools")
 EXCLUDE_KEYS = ("excludeTools", "disabledTools", "disabled_tools")
 
-_VARIABLE = re.compile(r"\$\{(env:)?([^{}]*?)(?::-([^{}]*))?\}")
+_KEY_END = re.compile(r"""(?<=\w)(?=["']?\s*:)""")
+_LONE_BACKSLASH = re.compile(r"""(?<!\\)(\\\\)*\\(?=[^"'\\/bfnrtu\n])""")
+_MARK = re.compile(r"_at_line_(\d+)_")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]*?)(?::-([^{}]*))?\}")
 _HTTP_TYPES = ("http", "streamable-http", "streamable_http", "streamablehttp")
 
 
@@ -66,13 +70,12 @@ ServerConfig = LocalServer | RemoteServer
 
 def read_servers(path: Path) -> list[ServerConfig]:
     """The enabled servers, less glovebox-mcp itself: the file may be the host's own."""
-    document = _parse(path, _read_text(path))
-    root = _Section(f"{path}: ", document if isinstance(document, _Pairs) else _Pairs())
+    root = _read_root(path)
     table = _server_table(root)
     # Gemini CLI turns servers and tools off outside their entries.
-    settings = root.section("mcp")
+    settings = root.section_if_object("mcp")
     allowed, excluded = settings.names("allowed"), settings.names("excluded") or []
-    excluded_tools = root.names("excludeTools") or []
+    excluded_tools = _excluded_tools(root)
     servers = []
     for name in table.members:
         entry = table.section(name)
@@ -82,7 +85,7 @@ def read_servers(path: Path) -> list[ServerConfig]:
             continue
         if Path(str(entry.members.get("command"))).name == "glovebox-mcp":
             continue  # before its variables are read, which may be the host's to fill in
-        tools = _tool_filter(entry, [tool.removeprefix(f"{name}__") for tool in excluded_tools])
+        tools = _tool_filter(name, entry, excluded_tools)
         server = _server(name, entry, _host_variables(path), tools)
         if not (isinstance(server, LocalServer) and Path(server.command).name == "glovebox-mcp"):
             servers.append(server)
@@ -110,8 +113,6 @@ class _Pairs(tuple[tuple[str, Any], ...]):
 
 
 def _parse(path: Path, text: str) -> object:
-    if not text.strip():
-        raise ConfigError(f"{path}: the file is empty")
     # Numbers become arguments and variables, so they keep their spelling.
     hooks: dict[str, Any] = {
         "object_pairs_hook": _Pairs,
@@ -119,49 +120,82 @@ def _parse(path: Path, text: str) -> object:
         "parse_float": str,
     }
     try:
-        try:
-            # json5 takes ten seconds a megabyte, and the files that grow so large are plain JSON.
+        # json5 takes ten seconds a megabyte, and the files that grow so large are plain JSON.
+        with contextlib.suppress(json.JSONDecodeError):
             return json.loads(text, **hooks)
-        except json.JSONDecodeError as error:
-            if "escape" in error.msg:  # JSON5 would read "\d+" as "d+"
-                raise ConfigError(f"{path}:{error.lineno}: write a backslash as \\\\") from None
-            return json5.loads(text, **hooks)
+        value, fault, offset = json5.parse(text, **hooks)
     except RecursionError:
         raise ConfigError(f"{path}: not usable JSON: it is nested too deeply") from None
-    except ValueError as error:
-        line, _, cause = str(error).removeprefix("<string>:").partition(" ")
-        raise ConfigError(f"{path}:{line}: not JSON: {cause}") from None
+    if fault:
+        at = json.JSONDecodeError(fault, text, offset)
+        found = repr(text[offset]) if offset < len(text) else "end of the file"
+        raise ConfigError(f"{path}:{at.lineno}: not JSON at column {at.colno}: unexpected {found}")
+    return value
+
+
+def _mark(pattern: re.Pattern[str], text: str) -> str:
+    """Replaces each match by its line's number, which then shows in what the parser returns."""
+    lines = enumerate(text.split("\n"), 1)
+    return "\n".join(pattern.sub(f"_at_line_{number}_", line) for number, line in lines)
+
+
+def _read_root(path: Path) -> "_Section":
+    text = _read_text(path)
+    if not text.strip():
+        raise ConfigError(f"{path}:1: the file is empty")
+    # JSON5 would read "\d+" as "d+". A backslash in a comment is harmless, and leaves no mark.
+    marked = _mark(_LONE_BACKSLASH, text) if _LONE_BACKSLASH.search(text) else text
+    document = _parse(path, marked)
+    if marked != text and (mark := _MARK.search(repr(document))):
+        raise ConfigError(f"{path}:{mark[1]}: write a backslash as \\\\")
+    return _Section(path, text, (), document if isinstance(document, _Pairs) else _Pairs())
 
 
 class _Section:
-    """An object of the file, whose faults say which keys lead to it."""
+    """An object of the file. `route` has the index of each member that leads to it."""
 
-    def __init__(self, place: str, pairs: _Pairs) -> None:
-        self._place = place
+    def __init__(self, path: Path, text: str, route: tuple[int, ...], pairs: _Pairs) -> None:
+        self._path, self._text, self._route = path, text, route
+        self._indexes = {key: index for index, (key, _) in enumerate(pairs)}
         self.members = dict(pairs)
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
-                raise self.fault(f"{key!r} appears twice")
+                raise self.fault(key, f"{key!r} appears twice")
 
-    def fault(self, message: str) -> ConfigError:
-        return ConfigError(self._place + message)
+    def _route_to(self, key: str | None) -> tuple[int, ...]:
+        return (*self._route, self._indexes[key]) if key in self._indexes else self._route
+
+    def fault(self, key: str | None, message: str) -> ConfigError:
+        """The parser gives no positions, so it reads the file again with each key's line in it."""
+        node: Any = _parse(self._path, _mark(_KEY_END, self._text))
+        line = "1"
+        for index in self._route_to(key):
+            name, node = node[index]
+            line = mark[1] if (mark := _MARK.search(name)) else line
+        return ConfigError(f"{self._path}:{line}: {message}")
 
     def section(self, key: str) -> "_Section":
         value = self.members.get(key)
         if value is not None and not isinstance(value, _Pairs):
-            raise self.fault(f"{key!r} must be an object")
-        return _Section(f"{self._place}in {key!r}: ", value or _Pairs())
+            raise self.fault(key, f"{key!r} must be an object")
+        return _Section(self._path, self._text, self._route_to(key), value or _Pairs())
+
+    def section_if_object(self, key: str) -> "_Section":
+        """For a key that other hosts give another meaning."""
+        if isinstance(self.members.get(key), _Pairs):
+            return self.section(key)
+        return _Section(self._path, self._text, self._route, _Pairs())
 
     def flag(self, key: str, default: bool) -> bool:
         value = self.members.get(key)
         if value is not None and not isinstance(value, bool):
-            raise self.fault(f"{key!r} must be true or false")
+            raise self.fault(key, f"{key!r} must be true or false")
         return default if value is None else value
 
     def names(self, key: str) -> list[str] | None:
         value = self.members.get(key)
         if value is not None and not _is_names(value):
-            raise self.fault(f"{key!r} must be a list of names")
+            raise self.fault(key, f"{key!r} must be a list of names")
         return value
 
     def string(self, key: str, variables: Mapping[str, str]) -> str | None:
@@ -172,17 +206,15 @@ class _Section:
         if isinstance(value, bool):
             return json.dumps(value)
         if not isinstance(value, str):
-            raise self.fault(f"expected a string in {key!r}")
+            raise self.fault(key, f"expected a string in {key!r}")
 
         def substitute(match: re.Match[str]) -> str:
-            from_environment, name, default = match.groups()
+            name, default = match.groups()
             found = variables.get(name)
-            if from_environment:
-                found = os.environ.get(name, found)
             if default is not None:
                 return found or default
             if found is None:
-                raise self.fault(f'{match[0]!r} in {key!r} is not in "env" or the environment')
+                raise self.fault(key, f'{match[0]!r} is not in "env" or the environment')
             return found
 
         # json5 leaves an escaped emoji as its two surrogates.
@@ -197,12 +229,12 @@ def _is_names(value: object) -> bool:
 def _server_table(root: _Section) -> _Section:
     keys = [key for key in ("mcpServers", "servers") if root.members.get(key) is not None]
     if len(keys) > 1:
-        raise root.fault('keep "mcpServers" or "servers"')
+        raise root.fault("servers", 'keep "mcpServers" or "servers"')
     if keys:
         return root.section(keys[0])
     if root.members.get("mcp") is not None:  # VS Code's settings.json
         return _server_table(root.section("mcp"))
-    raise root.fault('expected an object with the key "mcpServers" or "servers"')
+    raise root.fault(None, 'expected an object with the key "mcpServers" or "servers"')
 
 
 def _host_variables(path: Path) -> dict[str, str]:
@@ -218,19 +250,32 @@ def _host_variables(path: Path) -> dict[str, str]:
     }
 
 
-def _tool_filter(entry: _Section, excluded: list[str]) -> ToolFilter:
-    # Some files describe the tools under "tools", and choose none.
-    keys = [key for key in INCLUDE_KEYS if key != "tools" or _is_names(entry.members.get(key))]
-    include = [names for key in keys if (names := entry.names(key)) is not None]
-    exclude = [name for key in EXCLUDE_KEYS for name in entry.names(key) or ()]
-    return ToolFilter(tuple(include), (*exclude, *excluded))
+def _excluded_tools(section: _Section) -> list[str]:
+    lists = [*map(section.names, EXCLUDE_KEYS), section.section_if_object("tools").names("exclude")]
+    return [name for names in lists for name in names or ()]
+
+
+def _tool_filter(server: str, entry: _Section, excluded: list[str]) -> ToolFilter:
+    include = [*map(entry.names, INCLUDE_KEYS), entry.section_if_object("tools").names("include")]
+    tools = entry.members.get("tools")
+    if isinstance(tools, str):
+        include.append([name.strip() for name in tools.split(",")])
+    # A list of objects describes the tools, and chooses none.
+    elif isinstance(tools, list) and not (tools and all(isinstance(t, _Pairs) for t in tools)):
+        include.append(entry.names("tools"))
+    # Hosts put the server's name before a tool's, each in its own way.
+    prefixes = ("", f"{server}__", f"mcp__{server}__", f"mcp_{server}_")
+    exclude = {name.removeprefix(p) for name in excluded + _excluded_tools(entry) for p in prefixes}
+    return ToolFilter(
+        tuple(names for names in include if names is not None), tuple(sorted(exclude))
+    )
 
 
 def _server(name: str, entry: _Section, host: dict[str, str], tools: ToolFilter) -> ServerConfig:
     if entry.members.get("envFile"):
-        raise entry.fault('use "env" and ${NAME}, not "envFile"')
+        raise entry.fault("envFile", 'use "env" and ${NAME}, not "envFile"')
     env = _strings(entry.section("env"), host)
-    variables = host | env
+    variables = env | host
     kind = (entry.string("type", variables) or entry.string("transport", variables) or "").lower()
     url_key = next((key for key in ("serverUrl", "httpUrl") if entry.members.get(key)), "url")
     command, url = entry.string("command", variables), entry.string(url_key, variables)
@@ -240,10 +285,12 @@ def _server(name: str, entry: _Section, host: dict[str, str], tools: ToolFilter)
         return LocalServer(name, os.path.expanduser(command), args, env, cwd, tools)
     if url and not command and kind in ("", "sse", *_HTTP_TYPES):
         if not url.startswith(("http://", "https://")):
-            raise entry.fault("a URL must start with http(s)://")
+            raise entry.fault(url_key, "a URL must start with http(s)://")
         sse = kind == "sse" or (not kind and url.partition("?")[0].rstrip("/").endswith("/sse"))
         return RemoteServer(name, url, _strings(entry.section("headers"), variables), sse, tools)
-    raise entry.fault('it needs a "command" (type stdio) or a "url" (type http or sse)')
+    raise entry.fault(
+        None, f'{name!r} needs a "command" (type stdio) or a "url" (type http or sse)'
+    )
 
 
 def _strings(table: _Section, variables: dict[str, str]) -> dict[str, str]:
@@ -258,10 +305,10 @@ def _strings(table: _Section, variables: dict[str, str]) -> dict[str, str]:
 def _command_line(command: str, entry: _Section, variables: dict[str, str]) -> list[str]:
     items = entry.members.get("args")
     if items is not None and not isinstance(items, list):
-        raise entry.fault('"args" must be a list of strings')
+        raise entry.fault("args", '"args" must be a list of strings')
     if not items and len(command.split()) > 1 and not shutil.which(command):
         try:
             return shlex.split(command)  # a whole command line, as some hosts allow
         except ValueError as error:
-            raise entry.fault(f'"command": {error}') from None
+            raise entry.fault("command", f'"command": {error}') from None
     return [command, *(entry.expand("args", item, variables) for item in items or ())]

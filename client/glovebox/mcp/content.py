@@ -49,7 +49,10 @@ class Files:
         return _contents(uri, self._kept[uri])
 
 
-def render(result: Result, files: Files, protocol_version: str) -> list[types.ContentBlock]:
+def render(
+    result: Result, files: Files, protocol_version: str, notice: str = ""
+) -> list[types.ContentBlock]:
+    """Our own notices come before the first heading, where a program can't write."""
     images: list[types.ContentBlock] = []
     listed = dict(itertools.islice(result.files.items(), MAX_LISTED_FILES))
     value = _lift_images(result.value, images)
@@ -72,13 +75,13 @@ def render(result: Result, files: Files, protocol_version: str) -> list[types.Co
         left_out[name] = data
     if left_out:
         folder = files.keep(left_out)
-        text += (
-            f"\n{len(left_out)} of the {len(result.files)} files did not fit here. "
-            f"Each can be read as the resource {folder}NAME."
+        text = (
+            f"{len(left_out)} of the {len(result.files)} files did not fit here. "
+            f"Each can be read as the resource {folder}NAME.\n{text}"
         )
         if protocol_version >= FIRST_VERSION_WITH_LINKS:
             blocks += _links(folder, left_out, MAX_FILE_BLOCKS - len(blocks))
-    return [types.TextContent(text=text), *images, *blocks]
+    return [types.TextContent(text=f"{notice}\n{text}" if notice else text), *images, *blocks]
 
 
 def _lift_images(value: Any, images: list[types.ContentBlock]) -> Any:

@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import json
 import logging
+import re
 import secrets
 import textwrap
 import time
@@ -22,9 +23,8 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from ..errors import ToolError
 
 MAX_QUESTION_CHARS = 100_000
-MAX_ROUNDS = (
-    10  # the official clients give up after as many, and the program's output would be lost
-)
+# The official clients give up after this many, and the program's output would be lost.
+MAX_ROUNDS = 10
 MAX_WAITING_RUNS = 64
 GATHER_SECONDS = 0.05  # calls that a program makes together are asked about in one round
 PROGRESS_BURST = 100
@@ -32,6 +32,12 @@ PROGRESS_PER_SECOND = 10
 MAX_PROGRESS_CHARS = 300
 
 NO_FIELDS = {"type": "object", "properties": {}}
+
+# Python calls these printable, but they show as nothing: fillers and variation selectors.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    r"\U000e0100-\U000e01ef]"
+)
 
 log = logging.getLogger("glovebox.mcp")
 
@@ -207,6 +213,7 @@ def _question(server: str, tool: str, arguments: dict[str, Any]) -> str:
 
 
 def _printable(line: str) -> str:
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+    def seen(text: str) -> bool:
+        return text.isprintable() and not _BLANK.search(text)
+
+    return line if seen(line) else "".join(c if seen(c) else json.dumps(c)[1:-1] for c in line)

@@ -121,9 +121,8 @@ class Service:
             return _text(f"glovebox-mcp is set up wrongly: {self._catalog.fault}", failed=True)
         outcome, notice = await self._runner.run(code, self._catalog.tools)
         if isinstance(outcome, SandboxError):
-            return _text(f"{outcome.text()}\n{notice}".strip(), failed=True)
-        blocks = content.render(outcome, self._files, protocol_version)
-        blocks += _text(notice).content if notice else []
+            return _text(f"{notice}\n{outcome.text()}".strip(), failed=True)
+        blocks = content.render(outcome, self._files, protocol_version, notice)
         return types.CallToolResult(content=blocks, is_error=not outcome.ok)
 
     async def _search(self, query: str = "", offset: int = 0) -> types.CallToolResult:

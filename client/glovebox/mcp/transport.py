@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from . import NESTED_VARIABLE
-from .answers import shield
+from .answers import failure_for, shield
 from .config import LocalServer, ServerConfig
 
 MAX_EVENT_BYTES = 64 << 20
@@ -60,6 +60,8 @@ async def open_streams(config: ServerConfig, stale: Report, broken: Report) -> A
                 async for item in reader:
                     if isinstance(item, SessionMessage):
                         shield(item.message)
+                    elif failure := failure_for(item):
+                        item = SessionMessage(failure)
                     elif not isinstance(config, LocalServer) and config.sse:
                         broken("it sent a message that can't be read")  # it may be an answer
                     await sender.send(item)

@@ -17,6 +17,8 @@ from .config import LocalServer, ServerConfig
 from .connection import Connection, cause_of
 
 RETRY_SECONDS = 60
+# The SDK gives these errors in place of an answer that didn't come, or that it couldn't read.
+NO_ANSWER_CODES = (types.CONNECTION_CLOSED, types.PARSE_ERROR)
 
 log = logging.getLogger("glovebox.mcp")
 
@@ -32,6 +34,7 @@ class Upstream:
         self._start_seconds = start_seconds
         self._on_change = on_change
         self._connections: list[Connection] = []  # the last is current; the others are ending
+        self._closed = False
         self._open()
 
     @property
@@ -49,6 +52,12 @@ class Upstream:
         await connection.settled.wait()
         return connection
 
+    async def require_connection(self) -> Connection:
+        connection = await self.connect()
+        if connection.fault:
+            raise ToolError(f"the server {self.name} is unavailable, so the call was not sent")
+        return connection
+
     def retry(self) -> None:
         """Tries again, now and then and without waiting, if the server has never started."""
         due = time.monotonic() > self._opened_at + RETRY_SECONDS
@@ -56,15 +65,14 @@ class Upstream:
             self._open()
 
     async def close(self) -> None:
+        self._closed = True
         for connection in self._connections:
             connection.close()
         await asyncio.wait([connection.task for connection in self._connections])
 
     async def call(self, tool: ServerTool, arguments: dict[str, Any], progress: ProgressFnT) -> Any:
         """Sends the call at most once."""
-        connection = await self.connect()
-        if connection.fault:
-            raise ToolError(f"the server {self.name} is unavailable, so the call was not sent")
+        connection = await self.require_connection()
         try:
             result = await connection.call(tool.name, arguments, progress)
         except Exception as error:
@@ -77,7 +85,7 @@ class Upstream:
                 f"the server {self.name} was lost, with any state that it kept. The call may have "
                 "acted, and was not repeated. The next call connects again"
             )
-        if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
+        if isinstance(error, MCPError) and error.code not in NO_ANSWER_CODES:
             if isinstance(self.config, LocalServer):
                 return error.message
             # A remote server's URL may hold a key, and a refused redirect quotes it.
@@ -87,6 +95,8 @@ class Upstream:
         return f"the server {self.name} gave no usable answer. The call may have acted"
 
     def _open(self) -> None:
+        if self._closed:
+            return
         self._opened_at = time.monotonic()
         self._connections = [old for old in self._connections if not old.task.done()]
         self._connections.append(Connection(self.config, self._start_seconds, self._on_listing))
