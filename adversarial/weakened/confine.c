@@ -60,7 +60,9 @@ WRAP_STEP(process_close_descriptors)
  */
 WRAP(bool, process_close_from, int first, struct fault *fault)
 {
-    return is_off("broker-descriptors") || __real_process_close_from(first, fault);
+    /* The keeper closes them too, before any template can inherit them. */
+    return is_off("broker-descriptors") || is_off("descriptors") ||
+           __real_process_close_from(first, fault);
 }
 
 WRAP_STEP(namespaces_keep_proc)
