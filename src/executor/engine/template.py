@@ -109,6 +109,32 @@ def first_that_fit(texts: list[str], room: int) -> list[str]:
 
 
 def preload_common() -> None:
+    _preload_without_handlers()
     for name in _COMMON_MODULES.split():
         __import__(name)
     gc.collect()
+
+
+def _preload_without_handlers() -> None:
+    """These modules' fork and exit handlers would have every run copy pages, to no purpose.
+
+    Their fork handlers mend what other threads leave behind, and a template has no other thread.
+    """
+    import atexit
+    import os
+    import random  # noqa: F401 (it must keep its handler, which seeds it anew)
+
+    register, os.register_at_fork = os.register_at_fork, lambda **_: None
+    try:
+        import concurrent.futures.thread  # noqa: F401
+        import logging
+        import threading
+    finally:
+        os.register_at_fork = register
+    vars(threading.main_thread())["_native_id"] = 1  # An executor is its namespace's first process.
+
+    handlers, shutdown = vars(logging)["_handlerList"], logging.shutdown
+    idle = handlers.copy()
+    if len(idle) == 1:  # That is logging.lastResort, which holds nothing back.
+        atexit.unregister(shutdown)
+        atexit.register(lambda: handlers == idle or shutdown())
