@@ -7,6 +7,9 @@
 /* Or every free page that some run once touched would stay resident. */
 #define RUNS_PER_TRIM 128
 
+/* A program that has passed its output cap gets shorter turns, so that others need not wait. */
+#define FLOOD_READ_SIZE 4096
+
 void job_open(struct job *job, struct service *service, struct task *task, uint64_t connection)
 {
     *job = (struct job){.service = service,
@@ -143,7 +146,9 @@ void job_settle(struct job *job)
 static bool read_executor(struct job *job)
 {
     uint8_t bytes[JOB_READ_SIZE];
-    ssize_t size = executor_read(&job->service->loop, job->executor, bytes, sizeof bytes);
+    const struct cap *output = job->connection.run->output;
+    size_t most = output[0].dropped || output[1].dropped ? FLOOD_READ_SIZE : sizeof bytes;
+    ssize_t size = executor_read(&job->service->loop, job->executor, bytes, most);
     if (size == 0) {
         run_on_hang_up(&job->connection);
         job_settle(job);
