@@ -167,6 +167,27 @@ def test_every_allowed_module_imports(box):
     assert box.value(code) == {}
 
 
+@pytest.mark.parametrize("before", ["", "logging.config.dictConfig({'version': 1})"])
+def test_log_handlers_are_flushed_after_the_other_exit_handlers(box, before):
+    result = box.run(f"""
+        import atexit, logging.config, logging.handlers, sys
+        {before}
+        held = logging.handlers.MemoryHandler(100, target=logging.StreamHandler(sys.stdout))
+        logging.getLogger().addHandler(held)
+        atexit.register(logging.warning, "last")
+        logging.warning("first")
+        print("end")
+    """)
+    assert result["stdout"] == "end\nfirst\nlast\n"
+
+
+def test_the_main_thread_knows_its_ids(box):
+    assert box.value("""
+        import threading as t
+        (t.main_thread().ident, t.main_thread().native_id) == (t.get_ident(), t.get_native_id())
+    """)
+
+
 def test_random_numbers_differ_between_runs(box):
     code = """
         import os, random, tempfile, uuid

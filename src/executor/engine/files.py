@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 HOME = "/tmp"
 OUT = HOME + "/out"
+_EMPTY_FOLDER_SIZE = 40  # In a tmpfs. Asking for the size is quicker than listing the folder.
 
 _real_mkdir = posix.mkdir
 _is_out_ours = False  # We made `out/`, and the program has not yet claimed the name.
@@ -115,7 +116,7 @@ def adapt_mkdir() -> None:
 def has_any() -> bool:
     """Whether there is anything in `out/`."""
     try:
-        return bool(posix.listdir(OUT))
+        return posix.stat(OUT).st_size != _EMPTY_FOLDER_SIZE and bool(posix.listdir(OUT))
     except (FileNotFoundError, NotADirectoryError):
         return False
     except OSError:

@@ -94,11 +94,11 @@ def _serve_run(settings: "Settings") -> None:
         from . import preloads
 
         preloads.load_deferred()
+    sys.path.append(files.HOME)
     if not select((BROKER_FD,), (), (), 0)[0]:
         _warm()
     request = channel.open()
     libraries.begin_run(request["memory_mb"])
-    sys.path.append(files.HOME)
     if request["method"] == "step":
         from . import session
 
