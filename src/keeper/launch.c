@@ -122,8 +122,12 @@ MUST_USE static bool show_base(struct launch *launch, const char *python, char v
 {
     static const char *const folders[] = {"lib64", "lib"};
     char base[PATH_MAX], prefix[PATH_MAX], folder[PATH_MAX + 8];
-    if (!realpath(python, base))
+    struct stat status;
+    if (!realpath(python, base) || stat(base, &status) != 0)
         return fault_usage(fault, "--python %s: %m; give the path of CPython 3.11 or later",
+                           python);
+    if (S_ISDIR(status.st_mode))
+        return fault_usage(fault, "--python %s: a folder; name the program, such as its bin/python",
                            python);
     find_base(python, venv, base);
     memcpy(prefix, base, sizeof prefix);

@@ -99,6 +99,14 @@ def test_plain_tools_overlap_in_a_gather(box, calls):
     assert box.outcome()["value"] == ["1", "tool 'pay' failed: no"]
 
 
+def test_a_forgotten_await_before_gather_is_pointed_out(box):
+    start = "import asyncio\nasyncio.set_event_loop(loop := asyncio.new_event_loop())\n"
+    result = box.run(start + "print(asyncio.gather(pay(), aecho()))", tools=TOOLS)
+    assert "asyncio.gather(...) was never awaited" in result["stderr"]
+    code = start + "loop.run_until_complete(asyncio.gather(aecho(n=1)))"
+    assert box.value(code, tools=TOOLS) == [{"n": 1}]
+
+
 def test_a_programs_wrapper_of_a_tool_is_not_skipped(box):
     code = """
         import functools

@@ -43,7 +43,7 @@ DIFFERENCES = {
 
 @pytest.mark.parametrize("name", MODULES.split())
 def test_cpython(start_box, name, record_property, monkeypatch):
-    # pickle's are the longest, with 5 s of CPU time. A busy machine stretches that past a minute.
+    # pickle's are the longest, with 3 s of CPU time. A busy machine stretches that past 30 s.
     monkeypatch.setattr("harness.PATIENCE", 280)
     box = start_box("--timeout-ms", "280000")
     result = box.run(RUNNER, inputs={"module": f"test.test_{name}"})

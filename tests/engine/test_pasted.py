@@ -33,6 +33,9 @@ FORMS = {
     "a comment that ends in a fence": f"```python\ny = 1  # Strip the ```\n{CODE}\n```",
     "two blocks": f"```python\ny = 1\n```\nThen:\n```python\n{CODE}\n```",
     "in a list": f"1. Run:\n   ```python\n{each_line('   ')}\n   ```",
+    "other tags": f"Let me see.\n<execute_ipython>\n{CODE}\n</execute_ipython>\nDone",
+    "a draft": f"<think>\nSo:\n```python\nexit(3)\n```\n</think>\n```python\n{CODE}\n```",
+    "thoughts, then bare code": f"<think>\nIt's easy.\n</think>\n{CODE}",
     "tags": f"Thought: easy.\n<code>\n{CODE}\n</code>",
     "backticks": f"`{CODE}`",
     "only the label": f"python\n{CODE}",
@@ -77,6 +80,10 @@ def test_a_fault_in_a_fenced_program_is_shown_at_its_line(box):
 @pytest.mark.parametrize("text", ["```\n```", "```bash\nls\n```", "No code here."])
 def test_a_text_without_a_program_is_an_error(box, text):
     assert box.error(text)["type"] == "SyntaxError"
+
+
+def test_a_block_in_another_language_gets_advice(box):
+    assert "Send Python code alone" in box.error("```bash\nls\n```")["message"]
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,11 @@ def test_one_line_says_why_an_interpreter_cannot_serve(home, name, library, reas
     assert reason in done.stderr
 
 
+def test_a_folder_is_not_taken_for_a_shim(home):
+    done = cli("run", "--python", home, "-", input="1")
+    assert (done.returncode, "a folder; name the program" in done.stderr) == (2, True)
+
+
 def test_no_interpreter_runs_as_root(home):
     python = fake_python(
         home, "python3.12", "python3.12", 'printf "ids $(id -ru) $(id -u)."; exit 1'

@@ -26,6 +26,7 @@ _MISUSE = (
 )
 
 has_plain_result = False
+_idle_gather: "Any" = None  # The last that was made while no loop was running.
 
 
 def _awaitable(value: "Any") -> "Any":
@@ -107,7 +108,6 @@ def adapt_asyncio(asyncio: "Any") -> None:
 
         setattr(owner, name, lenient)
 
-    adapt(asyncio, "gather", lambda *each: map(_awaitable, each))
     for name in ("ensure_future", "run", "shield", "wait_for"):
         adapt(asyncio, name, lambda first, *rest: (_awaitable(first), *rest))
     for name in ("create_task", "run_until_complete"):
@@ -117,7 +117,19 @@ def adapt_asyncio(asyncio: "Any") -> None:
     def as_task(value: "Any") -> "Any":
         return asyncio.ensure_future(value) if has_plain_result and _is_plain(value) else value
 
-    plain_as_completed, plain_wait = asyncio.as_completed, asyncio.wait
+    plain_as_completed, plain_gather, plain_wait = (
+        asyncio.as_completed,
+        asyncio.gather,
+        asyncio.wait,
+    )
+
+    @wraps(plain_gather)
+    def gather(*each: "Any", **options: "Any") -> "Any":
+        global _idle_gather
+        future = plain_gather(*map(_awaitable, each), **options)
+        if asyncio._get_running_loop() is None:
+            _idle_gather = future
+        return future
 
     @wraps(plain_as_completed)
     def as_completed(fs: "Any", **options: "Any") -> "Any":
@@ -127,7 +139,14 @@ def adapt_asyncio(asyncio: "Any") -> None:
     async def wait(fs: "Any", **options: "Any") -> "Any":
         return await plain_wait(_convert_each(fs, as_task), **options)
 
-    asyncio.as_completed, asyncio.wait = as_completed, wait
+    asyncio.as_completed, asyncio.gather, asyncio.wait = as_completed, gather, wait
+
+
+def has_forgotten_gather() -> bool:
+    """Its calls are tasks by now, so Python's own warning about them doesn't come."""
+    global _idle_gather
+    future, _idle_gather = _idle_gather, None
+    return future is not None and not future.done()
 
 
 def _convert_each(many: "Any", convert: "Callable[[Any], Any]") -> "Any":

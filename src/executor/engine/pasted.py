@@ -12,8 +12,10 @@ from collections.abc import Iterator
 _FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*([^`]*)")
 _LEAD_IN = re.compile(r"""^[^`#"]*[:.] *(?=```py\w* *$)""")  # Prose on the line of a fence.
 _CODE = re.compile(r"(?:import|from|def|class|for|while|if|with|try)\b|[\w., ]+ = |[\w.]+\(")
-_LAST_FENCE = re.compile(r"(?:`{3,}(?:<end_code>)?|</code>)\s*\Z")
-_WRAPPED = re.compile(r"(\s*)(?:`+(?:(?:python|py) )?|<code>)(.*?)(?:`+|</code>)\s*", re.DOTALL)
+_TAG = "(?:code|i?python|execute(?:_i?python)?)>"
+_THOUGHTS = re.compile(r"(?s)\s*<(think|thinking)>.*?</\1>")
+_LAST_FENCE = re.compile(rf"(?:`{{3,}}(?:<end_code>)?|</{_TAG})\s*\Z")
+_WRAPPED = re.compile(rf"(?s)(\s*)(?:`+(?:(?:python|py) )?|<{_TAG})(.*?)(?:`+|</{_TAG})\s*")
 _PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.|In \[\d*\]:|\.\.\.:)(?: |$)")
 _PYTHON_LABEL = re.compile(r"(?i)\{?\.?(i?python[\d.]*|py3?|pycon|tool_code)(\}|:.+)?")
 _COMMAND = re.compile(r"\s*(?:\w+\s*=\s*)?(!|%%?(?=[a-zA-Z])|(?=pip3? install ))(.*)")
@@ -30,6 +32,8 @@ _LOOKALIKES = {
 
 def find_program(text: str) -> str:
     """Return the first reading that is Python. Failing that, the likeliest, to show its error."""
+    if thoughts := _THOUGHTS.match(text):  # A draft in there would call the tools a second time.
+        text = "\n" * thoughts[0].count("\n") + text[thoughts.end() :]
     text = _unquote(text)
     readings = [each for each in _unwrap(text) if each.strip()]
     for reading in [*readings, text]:
@@ -48,6 +52,8 @@ def explain(error: SyntaxError) -> str | None:
         if command[1] == "!":
             return "There is no shell. Do it in Python, with os, pathlib or shutil."
         return "Notebook magics are not Python. Remove that one; plt.show() works without any."
+    if line.lstrip().startswith("```"):
+        return "Send Python code alone, without Markdown fences or other languages."
     if "line continuation" in str(error.msg) and "\\n" in line:
         return "The program has \\n where it should have line breaks. It was escaped twice."
     return None
@@ -85,8 +91,8 @@ def _unwrap(text: str) -> Iterator[str]:
             yield "\n" * fences[0] + "\n".join([first, *lines[fences[0] + 1 : fences[-1]]])
     elif wrapped := _WRAPPED.fullmatch(text):
         yield wrapped[1] + wrapped[2]
-    elif opening := re.search(r"^<code>$", text, re.MULTILINE):
-        code = text[opening.end() :].partition("\n</code>")[0]
+    elif opening := re.search(f"^<({_TAG})$", text, re.MULTILINE):
+        code = text[opening.end() :].partition(f"\n</{opening[1]}")[0]
         if not re.search("\"\"\"|'''", text[: opening.start()]):
             yield "\n" * text.count("\n", 0, opening.end()) + code
     if _LAST_FENCE.search(text):  # The prompt held the opening one.

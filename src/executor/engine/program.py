@@ -6,6 +6,7 @@ import gc
 import sys
 
 from . import (
+    awaiting,
     calls,
     codec,
     failure,
@@ -76,6 +77,8 @@ def run(
     except BaseException:
         if not step.finals:
             raise
+    if awaiting.has_forgotten_gather():
+        streams.warn("RuntimeWarning: asyncio.gather(...) was never awaited")
     value = variables.pop(source.VALUE, None)
     return values.encode_value(step, _present(step.finals[0] if step.finals else value))
 
