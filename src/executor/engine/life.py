@@ -9,6 +9,7 @@ from select import select
 
 from . import codec, files, final, interrupts, libraries, program, template
 from .channel import BROKER_FD, channel
+from .rules import first_that_fit, make_rules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def _prepare(settings: "Settings") -> bytes:
 
         preloads.load(settings["preload"])
         deferred = preloads.deferred
-    rules = template.make_rules(settings)
+    rules = make_rules(settings)
     rules.enforce()
     if settings["common"]:
         # Caches that are full, and bytecode that has specialised, cost a clone no page copies.
@@ -75,7 +76,7 @@ def _prepare(settings: "Settings") -> bytes:
     description = {
         "python_version": sys.version.split()[0],
         "packages": rules.packages,
-        "read_only": template.first_that_fit(settings["read-only"], _MAX_PATH_LIST_BYTES),
+        "read_only": first_that_fit(settings["read-only"], _MAX_PATH_LIST_BYTES),
         "blocked_imports": sorted(rules.blocked_imports),
         "blocked_builtins": rules.blocked_builtins,
         "not_preloaded": deferred,

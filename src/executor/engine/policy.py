@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from . import Settings, template
+from . import Settings
+from .rules import make_rules
 
 # The bits of src/policy/policy.h.
 _TEMPLATE, _EXECUTOR, _BROKER, _READER, _SAVER = (1 << bit for bit in range(5))
@@ -106,7 +107,7 @@ def show(settings: Settings, tables: str) -> None:
     """`tables` is what src/policy/compile.c printed."""
     mode, landlock, as_json = settings["policy"][0].split()
     compiled = json.loads(tables)
-    rows, language = compiled["rows"], template.make_rules(settings)
+    rows, language = compiled["rows"], make_rules(settings)
     rules = _rules(rows, _EXECUTOR.__and__)
 
     def killing_otherwise(process: int) -> dict[str, Any]:

@@ -29,6 +29,12 @@ def refuse_all() -> None:
     hooks.after_import("multiprocessing", _adapt_multiprocessing)
     # It would look for /dev/shm. A file in the working folder serves as well.
     hooks.after_import("multiprocessing.heap", lambda heap: heap.Arena._dir_candidates.clear())
+    hooks.after_import("multiprocessing.connection", _wait_with_select)
+
+
+def _wait_with_select(connection: "Any") -> None:
+    """From Python 3.15 `select.poll` calls ppoll, which --syscalls strict lacks on x86-64."""
+    connection._WaitSelector = connection.selectors.SelectSelector
 
 
 def _adapt_multiprocessing(_package: object) -> None:

@@ -6,13 +6,10 @@ import posix
 import sys
 
 from . import (
-    Settings,
     awaiting,
-    codec,
     failure,
     files,
     hooks,
-    language,
     libraries,
     notebook,
     processes,
@@ -36,8 +33,6 @@ _COMMON_MODULES = """
     operator pathlib pprint random re statistics string textwrap threading time traceback typing
     unicodedata _strptime _glovebox.eventloop _glovebox.session _glovebox.tagged
 """
-# `describe` must fit in one small message, whatever the folders hold.
-_MAX_PACKAGE_LIST_BYTES = 16384
 
 
 def adapt_interpreter(venvs: list[str]) -> None:
@@ -76,36 +71,6 @@ def add_packages(folders: list[str]) -> None:
         import site
 
         site.addsitedir(folder)
-
-
-def make_rules(settings: Settings) -> language.Rules:
-    packages = _list_packages(settings["packages"], settings["editable"])
-    if settings["allow"]:
-        from . import spelling
-
-        spelling.check_allowed(settings["allow"], packages, settings["packages"])
-    return language.Rules(
-        allowed=settings["allow"],
-        packages=packages,
-        unrestricted=bool(settings["unrestricted"]),
-    )
-
-
-def _list_packages(folders: list[str], editable: list[str]) -> list[str]:
-    """Return the public top-level names that the folders make importable."""
-    found = {name for name in editable if name[0] != "_"}
-    for folder in folders:
-        for entry in posix.scandir(folder):
-            is_module = entry.name.endswith((".py", ".so"))
-            name = entry.name.partition(".")[0] if is_module else entry.name
-            if name.isidentifier() and name[0] != "_" and (is_module or entry.is_dir()):
-                found.add(name)
-    return first_that_fit(sorted(found), _MAX_PACKAGE_LIST_BYTES)
-
-
-def first_that_fit(texts: list[str], room: int) -> list[str]:
-    """`room` is in bytes of JSON."""
-    return [text for text in texts if (room := room - len(codec.encode_text(text)) - 1) >= 0]
 
 
 def preload_common() -> None:
