@@ -34,6 +34,15 @@ def test_a_table_whose_index_holds_floats_keeps_every_row(preloaded):
     assert preloaded.run(code, typed=True)["data"]["value"] == [[0.5, 1], [9.5, 2]]
 
 
+@pytest.mark.parametrize(
+    "text", ["numpy.zeros((4000, 4000))", "pandas.Series(numpy.zeros(10**7))", "range(10**10)"]
+)
+def test_a_huge_last_expression_is_its_repr(preloaded, text):
+    code = f"import numpy, pandas\nx = {text}\nprint(repr(x), end='')\n[x, 1]"
+    result = preloaded.run(code, typed=True)
+    assert result["data"] == [result["stdout"], 1]
+
+
 def test_preloaded_random_numbers_differ_between_runs(preloaded):
     code = """
         import numpy, pandas

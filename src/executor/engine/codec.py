@@ -41,13 +41,13 @@ def decode(body: bytes | bytearray) -> "Any":
         return _without_digit_limit(lambda: _scan(text, 0)[0])
 
 
-def encode(value: object) -> bytes:
+def encode(value: object, most_in_array: int = sys.maxsize) -> bytes:
     """Raise TypeError or ValueError for what JSON, or the broker, can't carry."""
     try:
         try:
-            data = _dump(value)
+            data = _dump(value, most_in_array)
         except ValueError:
-            data = _without_digit_limit(lambda: _dump(value))
+            data = _without_digit_limit(lambda: _dump(value, most_in_array))
     except RecursionError:
         data = None
     if data is None or (len(data) > 2 * MAX_DEPTH and _is_too_deep(data)):
@@ -67,16 +67,19 @@ def safe_repr(value: object) -> str:
         return object.__repr__(value)
 
 
-def _dump(value: object) -> bytes:
+def _dump(value: object, most_in_array: int) -> bytes:
+    def convert(member: object) -> object:
+        return _from_numpy(member, most_in_array)
+
     encoder = _json.make_encoder(
-        {}, _from_numpy, _json.encode_basestring, None, ":", ",", False, False, False
+        {}, convert, _json.encode_basestring, None, ":", ",", False, False, False
     )
     return "".join(encoder(value, 0)).encode("utf-8", "backslashreplace")
 
 
-def _from_numpy(value: "Any") -> object:
+def _from_numpy(value: "Any", most: int) -> object:
     """Take numpy's numbers and arrays as the plain ones that they print like."""
-    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist") and value.size <= most:
         plain = value.tolist()
         if value.dtype.kind not in "mM" and type(plain) is not type(value):
             return plain

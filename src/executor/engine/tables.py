@@ -28,6 +28,15 @@ def is_missing(value: object) -> bool:
     return type(value).__name__ in ("NaTType", "NAType")
 
 
+def is_too_long(value: "Any", most_in_column: int, most_in_array: int) -> bool:
+    """These take far more memory as lists. A table has its own bound, and is cut off instead."""
+    library, name = _kind(value)
+    if library == "numpy":
+        return name == "ndarray" and bool(value.size > most_in_array)
+    is_column = name.endswith(("Array", "Categorical", "Index", "Series"))
+    return (is_column or type(value) is range) and len(value) > most_in_column
+
+
 def read_table(value: "Any", most_cells: int) -> "Table | None":
     """Return None if the value is not a table."""
     kind = _kind(value)

@@ -34,14 +34,15 @@ def encode_arguments(arguments: object) -> bytes:
     return codec.encode(_Writer(is_data=False).write(arguments))
 
 
-def encode_data(value: object) -> bytes:
+def encode_data(value: object, most_in_array: int) -> bytes:
     """A member that can't cross becomes its repr, and spoils nothing else."""
-    return codec.encode(_Writer(is_data=True).write(value))
+    return codec.encode(_Writer(is_data=True, most_in_array=most_in_array).write(value))
 
 
 class _Writer:
-    def __init__(self, is_data: bool) -> None:
+    def __init__(self, is_data: bool, most_in_array: int = sys.maxsize) -> None:
         self._is_data = is_data
+        self._most_in_array = most_in_array
         self._path: set[int] = set()
 
     def write(self, value: "Any") -> "Any":
@@ -66,6 +67,8 @@ class _Writer:
     def _convert(self, value: "Any") -> "Any":
         if isinstance(value, dict | Mapping):
             return self._mapping(value)
+        if self._is_data and tables.is_too_long(value, _MAX_DATA_CELLS, self._most_in_array):
+            return codec.safe_repr(value)
         if type(value).__name__ == "Row" and hasattr(value, "keys"):  # sqlite3
             return self._mapping(dict(value))
         if isinstance(value, list | Sequence | ValuesView) and not isinstance(value, _TEXTS):

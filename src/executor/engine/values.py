@@ -1,6 +1,7 @@
 """Values to and from the orchestrator: plain JSON, or tagged if the request is `typed`."""
 
-from . import codec, final, transfers
+from . import codec, final, limits, transfers
+from .channel import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 _TAG = b'"$type":'
 # How a key ends if it may have been a number, a boolean or None before it became JSON.
 _ODD_KEY_ENDS = (*(b'%d":' % digit for digit in range(10)), b'"true":', b'"false":', b'"null":')
+_MEMORY_PER_MEMBER = 100  # For a number of an array as an object, and in the copies of its text.
 
 
 def encode_arguments(step: "Step", arguments: object) -> bytes:
@@ -30,8 +32,10 @@ def encode_value(step: "Step", value: object) -> dict[str, bytes]:
     """Return the result's `value`, and its `data` if that is asked for and differs."""
     if value is None:
         return {}
+    # An array that fits in no message is not worth running out of memory for.
+    most = max((limits.memory_mb << 20) // _MEMORY_PER_MEMBER, channel.max_frame_bytes // 2)
     try:
-        plain = codec.encode(value)
+        plain = codec.encode(value, most)
         if not step.is_typed or not any(mark in plain for mark in (_TAG, *_ODD_KEY_ENDS)):
             return {"value": plain}
     except Exception:  # The way a prompt would show it.
@@ -41,7 +45,7 @@ def encode_value(step: "Step", value: object) -> dict[str, bytes]:
     try:
         from . import tagged
 
-        data = tagged.encode_data(value)
+        data = tagged.encode_data(value, most)
     except Exception:  # Memory has run out, or the program has broken the library.
         data = plain
     return {"value": plain} if data == plain else {"value": plain, "data": data}
