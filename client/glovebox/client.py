@@ -43,6 +43,8 @@ class Client:
         queue_ms: int | None,
     ) -> "Client":
         """The same, with the choices of one session, run or step."""
+        if tools is None and approve is None and limits is None and queue_ms is None:
+            return self
         given = checked_limits(limits)
         return Client(
             self.pool,
@@ -71,7 +73,7 @@ class Client:
         return Request(
             code if isinstance(code, str) else code.decode(),
             dict(inputs or {}),
-            sources.by_name(files or {}),
+            sources.by_name(files) if files else {},
             None if stdin is None else sources.origin_of(stdin),
             self.limits,
             on_output,

@@ -255,6 +255,8 @@ class Exchange:
             data = tagged.decode(self._claim(members["data"])[0]) if "data" in members else value
         except ValueError as error:
             raise Violation(str(error)) from None
+        if data is value is result.value and not files:
+            return result
         if data is not value and not self._json.has_room(tagged.repeated_bytes(data)):
             data = value
         return dataclasses.replace(result, value=value, data=data, files=files or result.files)

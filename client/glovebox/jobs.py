@@ -57,12 +57,21 @@ class Jobs:
     ) -> T:
         self._check_caller()
         job = Job(owner)
+        ended = asyncio.Event()
+
+        async def work_and_wake() -> T:
+            try:
+                return await work(job)
+            finally:
+                ended.set()  # one turn of the event loop sooner than the task's callback
+
         outer = _serving.set((*_serving.get(), weakref.ref(job)))
-        job.task = task = self.spawn(work(job))
+        job.task = task = self.spawn(work_and_wake())
+        task.add_done_callback(lambda _: ended.set())  # It may be cancelled before it starts.
         _serving.reset(outer)
         self._awaited[job] = None
         try:
-            await asyncio.wait([task])
+            await ended.wait()
         except BaseException:
             job.abort("its caller has gone")
             raise

@@ -45,7 +45,7 @@ def checked_count(option: str, value: object, *, least: int) -> int:
 
 
 def lowered(limits: Mapping[str, int], lower: Mapping[str, int]) -> dict[str, int]:
-    return {name: min(n, lower.get(name, n)) for name, n in limits.items()}
+    return {**limits} | {name: min(n, limits[name]) for name, n in lower.items() if name in limits}
 
 
 def limit_flags(limits: Mapping[str, int]) -> list[str]:

@@ -32,21 +32,22 @@ class Pool:
     async def take(self) -> Connection:
         """The caller must give it back."""
         async with self._first:  # so that many runs at the start don't each try a dead address
-            for connection in [free for free in self._free if not free.is_usable]:
-                self._free.remove(connection)
-                await self._drop(connection)
+            while self._free:
+                if (connection := self._free.pop()).is_usable:
+                    return connection
+                await uninterrupted(self._drop(connection))
             if not self._all:
                 return await self._open()
-        return self._free.pop() if self._free else await self._open()
+        return await self._open()
 
     async def give_back(self, connection: Connection) -> None:
         """Ends the connection's run or session, if it still has one."""
         if connection.is_waiting or connection.session is not None:
             await uninterrupted(connection.clear())
-        if connection.is_usable:
-            self._free.append(connection)
-        else:
+        if connection.is_broken:
             await uninterrupted(self._drop(connection))
+        else:
+            self._free.append(connection)
 
     async def close(self) -> None:
         self._closed = True

@@ -38,6 +38,8 @@ def encode_result(value: object) -> bytes:
 
 def encode_inputs(inputs: Mapping[str, Any]) -> tuple[Any, bytes]:
     """Returns the inputs with their tags, and the JSON of that. Raises ValueError."""
+    if not inputs:
+        return inputs, b"{}"
     for value in inputs.values():
         _refuse_nan(value)
     return _encode(inputs, depth=2)

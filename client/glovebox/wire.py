@@ -2,7 +2,6 @@
 
 import base64
 import json
-from dataclasses import fields
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -119,7 +118,7 @@ def decode_error(error: Message) -> SandboxError:
 def decode_result(result: Message) -> Result:
     try:
         error = _program_error(result["error"]) if "error" in result else None
-        files = _files(result.get("files", {}))
+        files = _files(result["files"]) if "files" in result else {}
     except ValueError as cause:
         violation = ProtocolViolation(f"the executor's result is malformed: {cause}")
         raise with_output(violation, result) from None
@@ -128,6 +127,7 @@ def decode_result(result: Message) -> Result:
         stdout=result["stdout"],
         stderr=result["stderr"],
         value=result.get("value"),
+        data=result.get("value"),
         error=error,
         files=files,
         dropped=_counters(Dropped, result["dropped"]),
@@ -145,7 +145,7 @@ def with_output(error: SandboxError, data: Message) -> SandboxError:
 
 
 def _counters(kind: type[Counters], members: Message) -> Counters:
-    return kind(*(members.get(field.name, 0) for field in fields(kind)))
+    return kind(*[members.get(name, 0) for name in kind.__match_args__])
 
 
 def _strings(members: object, what: str) -> dict[str, str]:
