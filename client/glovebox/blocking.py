@@ -305,7 +305,7 @@ class _LoopThread(threading.Thread):
 
     def off_the_loop(self, on_output: OnOutput | None) -> OnOutput | None:
         """A plain callback that is slow must not hold up other runs, or the answer to a ping."""
-        if on_output is None or is_async(on_output):
+        if not callable(on_output) or is_async(on_output):
             return on_output
 
         async def call(stream: str, text: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from .tools import Tool
 
@@ -12,6 +12,7 @@ Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
 OnOutput = Callable[[str, str], object]
 Content = bytes | str | os.PathLike[str]
 Files = Mapping[str, Content] | Iterable[StrPath] | StrPath
+Callback = TypeVar("Callback")
 
 
 class Limits(TypedDict, total=False):
@@ -41,6 +42,13 @@ def checked_limits(limits: Limits | None) -> dict[str, int]:
 def checked_count(option: str, value: object, *, least: int) -> int:
     if type(value) is not int or value < least:
         raise ValueError(f"{option} must be a whole number from {least} up, not {value!r}")
+    return value
+
+
+def checked_callback(option: str, value: Callback) -> Callback:
+    """Otherwise the mistake would show only in the middle of a run."""
+    if value is not None and not callable(value):
+        raise TypeError(f"{option} must be a function, not {type(value).__name__}")
     return value
 
 

@@ -58,6 +58,11 @@ def by_name(files: Files) -> Named:
         return {str(name): origin_of(content) for name, content in files.items()}
     named: Named = {}
     for given in [files] if isinstance(files, str | os.PathLike) else files:
+        if not isinstance(given, str | os.PathLike):
+            raise TypeError(
+                f"a list of files takes paths, not {type(given).__name__}; "
+                "give contents in a dict, as in files={'a.csv': data}"
+            )
         path, name = Path(given).absolute(), os.path.basename(os.path.abspath(given))
         if named.setdefault(name, path) != path:
             raise InvalidRequest(f"two of the files are named {name!r}; name them with a dict")

@@ -12,7 +12,7 @@ from . import tagged, values, wire
 from .client import Client
 from .errors import InvalidRequest, SandboxError
 from .journal import Call, Journal, Resumption, Step
-from .options import OnOutput, checked_limits, lowered
+from .options import OnOutput, checked_callback, checked_limits, lowered
 from .pause import CannotResume, Paused
 from .sources import Source
 
@@ -149,7 +149,9 @@ def load(
         raise InvalidRequest("the state is damaged: it has steps or calls that it can't have")
     if state.pending.tool not in client.toolbox.tools:
         raise InvalidRequest(f"the pending call is to {state.pending.tool!r:.300}; pass that tool")
-    last.request = dataclasses.replace(last.request, on_output=on_output)
+    last.request = dataclasses.replace(
+        last.request, on_output=checked_callback("on_output", on_output)
+    )
     return steps, Resumption(state.id, pending, decision)
 
 

@@ -5,12 +5,12 @@ import copy
 import functools
 import inspect
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import values, wire
 from .errors import ToolError
-from .options import Approve, Tools
+from .options import Approve, Tools, checked_callback
 from .pause import Halt, Pause
 from .tools import Tool, is_async
 from .workers import Workers
@@ -22,7 +22,7 @@ class Toolbox:
     def __init__(self, tools: Tools, approve: Approve | None, workers: Workers) -> None:
         self.tools = _by_name(tools)
         self.workers = workers
-        self._approve = approve
+        self._approve = checked_callback("approve", approve)
 
     def declarations(self, *, typed: bool) -> list[object]:
         return [_declaration(tool, typed) for tool in self.tools.values()]
@@ -31,7 +31,7 @@ class Toolbox:
         """None keeps what this toolbox has, so other tools still pass through its hook."""
         other = copy.copy(self)
         other.tools = self.tools if tools is None else _by_name(tools)
-        other._approve = self._approve if approve is None else approve
+        other._approve = self._approve if approve is None else checked_callback("approve", approve)
         return other
 
     async def answer(
@@ -91,6 +91,8 @@ def _declaration(tool: Tool, typed: bool) -> object:
 
 
 def _by_name(tools: Tools) -> dict[str, Tool]:
+    if not isinstance(tools, Iterable):
+        raise TypeError("tools takes a list, as in tools=[function]")
     if isinstance(tools, Mapping):
         tools = [Tool(function, name=name) for name, function in tools.items()]
     named: dict[str, Tool] = {}

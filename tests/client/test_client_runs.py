@@ -1,6 +1,7 @@
 """Results, limits and errors, over both transports."""
 
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -158,3 +159,17 @@ def test_a_malformed_result_is_refused_with_its_output(member):
 def test_bad_options_name_the_cause(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Sandbox(**options)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"approve": True}, "approve must be a function, not bool"),
+        ({"on_output": sys.stdout}, "on_output must be a function"),
+        ({"tools": len}, "tools takes a list"),
+        ({"files": [b"a,b"]}, "give contents in a dict"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named_before_anything_runs(given, cause):
+    with pytest.raises(TypeError, match=cause):
+        Sandbox(broker="/nonexistent").run("print(1)", **given)

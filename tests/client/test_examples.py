@@ -3,6 +3,7 @@
 import ast
 import csv
 import itertools
+import re
 import runpy
 import subprocess
 import sys
@@ -83,3 +84,12 @@ def test_the_analyst_agrees_with_the_csv_module(tmp_path):
 def test_the_node_orchestrator():
     text = output("orchestrator.mjs", interpreter="node")
     assert text == "tea 2.5\ncake 4.25\ncrème brûlée - no such item\nvalue: 5\n"
+
+
+@pytest.mark.parametrize("page", ["client.md", "pausing.md"])
+def test_a_pages_examples_print_what_their_comments_say(page):
+    text = (EXAMPLES.parent / "docs" / page).read_text()
+    code = "".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    promised = re.findall(r"print\(.*\)  # (.*)", code)
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert promised and printed.splitlines() == promised
