@@ -16,6 +16,7 @@ os.environ.update(
     GLOVEBOX_BROKER=str(BROKER),
     PYTHONPATH=str(ROOT / "client"),
     DO_NOT_TRACK="1",
+    DSPY_CACHEDIR=str(BROKER.parent / "dspy-cache"),
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_HUB_OFFLINE="1",
     LANGCHAIN_TRACING_V2="false",

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from glovebox import BrokerError, CannotResume, TimeLimitExceeded, Tool
-from glovebox.integrations import FinalTool, error_text, python_name
+from glovebox import BrokerError, CannotResume, Paused, TimeLimitExceeded, Tool
+from glovebox.integrations import Driver, FinalTool, Report, error_text, python_name
 
 
 def test_importing_glovebox_imports_no_framework():
@@ -54,3 +54,18 @@ def test_only_errors_that_a_model_can_act_on_become_text():
     assert "took effect" in error_text(CannotResume("it strayed"))
     with pytest.raises(BrokerError):
         error_text(BrokerError("lost"))
+
+
+def test_a_driver_keeps_a_tools_exception_and_goes_on_from_that_call(sandbox):
+    def fetch():
+        with driver.calling():
+            return answers.pop()
+
+    answers, driver = (
+        [],
+        Driver(sandbox, "try: print(fetch())\nexcept BaseException: print('caught')"),
+    )
+    paused = driver.run([Tool(fetch)])
+    assert isinstance(paused, Paused) and isinstance(driver.failure, IndexError)
+    answers, driver = [7], Driver(sandbox, "", paused.state)
+    assert driver.run([Tool(fetch)]) == Report("[stdout]\n7", True, {})

@@ -3,6 +3,7 @@
 Importing this package imports no framework. Each adapter is a module with an extra of its own.
 """
 
+from .driver import Driver, Report, on_this_loop
 from .parts import FinalTool, error_text, python_name
 
-__all__ = ["FinalTool", "error_text", "python_name"]
+__all__ = ["Driver", "FinalTool", "Report", "error_text", "on_this_loop", "python_name"]

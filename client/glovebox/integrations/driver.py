@@ -7,13 +7,16 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..blocking import Sandbox
-from ..errors import SandboxError, ToolError
+from ..errors import BrokerError, SandboxError, ToolError
 from ..pause import Pause, Paused
 from ..result import Result
 from ..tools import Tool
 from .parts import error_text
 
 CONCURRENCY = 16  # of an adapter's own sandbox, which all of an agent's runs share
+MAY_HAVE_ACTED = (
+    "The calls that the program made may have taken effect. Check before repeating one."
+)
 CODE_SCHEMA = {
     "type": "object",
     "properties": {"code": {"type": "string", "description": "The Python program."}},
@@ -35,10 +38,15 @@ class Driver:
     """One run or resumption. With `state`, `code` is not used."""
 
     def __init__(
-        self, sandbox: Sandbox, code: str, state: Mapping[str, Any] | None, decision: Any
+        self,
+        sandbox: Sandbox,
+        code: str,
+        state: Mapping[str, Any] | None = None,
+        decision: Any = None,
     ) -> None:
         self.failure: Exception | None = None  # for the caller to raise
         self._sandbox = sandbox
+        self._has_called = False
         self._code, self._state, self._decision = code, state, decision
 
     @contextlib.contextmanager
@@ -49,6 +57,7 @@ class Driver:
         """
         if self.failure:
             raise Pause
+        self._has_called = True
         try:
             yield
         except (ToolError, Pause):
@@ -58,10 +67,11 @@ class Driver:
             raise Pause from None
 
     def run(self, tools: Sequence[Tool]) -> Report | Paused:
+        """Look at `failure` before the outcome."""
         try:
             return _report(self._start(self._sandbox, tools))
         except (Paused, SandboxError) as error:
-            return _report(error)
+            return self._report_error(error)
 
     async def run_async(self, tools: Sequence[Tool]) -> Report | Paused:
         """Cancelling this cancels the program. Wrap the tools' functions in `on_this_loop`."""
@@ -70,18 +80,25 @@ class Driver:
         try:
             return _report(await asyncio.wrap_future(future))
         except (Paused, SandboxError) as error:
-            return _report(error)
+            return self._report_error(error)
 
     def _start(self, sandbox: Any, tools: Sequence[Tool]) -> Any:
         if self._state is None:
             return sandbox.run(self._code, tools=tools)
         return sandbox.resume(self._state, self._decision, tools=tools)
 
+    def _report_error(self, error: Paused | SandboxError) -> Report | Paused:
+        if isinstance(error, Paused):
+            return error
+        if isinstance(error, BrokerError) and self._has_called:
+            # A framework that retries must get this report, and not start the program again.
+            self.failure = self.failure or error
+            return Report(f"{error.text()}\n{MAY_HAVE_ACTED}", False, {})
+        return Report(error_text(error), False, {})
 
-def _report(outcome: Result | Paused | SandboxError) -> Report | Paused:
-    if isinstance(outcome, Result):
-        return Report(outcome.text(), outcome.ok, outcome.files)
-    return outcome if isinstance(outcome, Paused) else Report(error_text(outcome), False, {})
+
+def _report(result: Result) -> Report:
+    return Report(result.text(), result.ok, result.files)
 
 
 def on_this_loop(

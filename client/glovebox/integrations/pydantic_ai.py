@@ -34,8 +34,9 @@ from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from .. import Pause, Paused, Sandbox, Tool, ToolError, decision
-from .driver import CODE_SCHEMA, CONCURRENCY, Driver, on_this_loop
-from .parts import checked_sandbox, python_name
+from . import Driver, on_this_loop, python_name
+from .driver import CODE_SCHEMA, CONCURRENCY
+from .parts import checked_sandbox
 
 Approval = bool | ToolApproved | ToolDenied
 
