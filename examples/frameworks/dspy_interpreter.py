@@ -60,9 +60,6 @@ def ask(sandbox: Sandbox, programs: list[str]) -> Any:
 
 
 if __name__ == "__main__":
+    steps = ["prices = [price(x) for x in order.split()]", "SUBMIT(sum(prices))"]
     with Sandbox() as sandbox:
-        print(
-            ask(
-                sandbox, ["prices = [price(x) for x in order.split()]", "SUBMIT(sum(prices))"]
-            ).total
-        )
+        print(ask(sandbox, steps).total)

@@ -32,6 +32,11 @@ def test_dspy_sees_errors_and_keeps_state_and_checks_the_answer(sandbox):
     assert prediction.total == 2.5
 
 
+def test_a_dspy_program_can_query_the_model(sandbox):
+    programs = ["SUBMIT(len(llm_query('What next?').split('a reply')))", "a reply"]
+    assert load("dspy_interpreter")["ask"](sandbox, programs).total == 2
+
+
 def test_dspy_stops_when_the_session_is_lost(sandbox):
     example = load("dspy_interpreter")
     with pytest.raises(example["CodeInterpreterError"], match="sandbox error"):
