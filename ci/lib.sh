@@ -33,6 +33,10 @@ need_apt() {
     [ ${#missing[@]} -gt 0 ] || return 0
     say "installing with apt: ${missing[*]}"
     log=$(as_root apt-get update 2>&1) || say "apt-get update failed; trying the old lists: $log"
+    for package in "${missing[@]}"; do
+        [ -n "$(apt-cache madison "$package")" ] ||
+            die "$0 needs $package, which this system's apt doesn't offer. Debian 12 has it."
+    done
     log=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         -o DPkg::Lock::Timeout=300 "${missing[@]}" 2>&1) || die "$log"
 }
