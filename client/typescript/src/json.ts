@@ -97,6 +97,11 @@ function print(value: unknown, spellInexact: (value: number) => string): string 
       if (!Number.isFinite(item)) throw new TypeError(`JSON has no ${item}`);
       return isInexact(item) ? mark + spellInexact(item) : item;
     }
+    // JSON.stringify would make {} of these.
+    if (item instanceof Promise) throw new TypeError("it holds a promise; await that first");
+    if (typeof (item as Iterator<unknown> | null)?.next === "function") {
+      throw new TypeError("it holds an iterator; make an array of that first");
+    }
     if (item instanceof Map) return Object.fromEntries(item);
     if (item instanceof ArrayBuffer) item = new Uint8Array(item);
     if (item instanceof DataView)

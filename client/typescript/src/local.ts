@@ -22,6 +22,7 @@ class Broker {
   readonly #child: ChildProcess;
   readonly #exited: Promise<void>;
   readonly #socket: Promise<number>;
+  #checking: Promise<unknown> | undefined;
 
   constructor(command: string, flags: string[]) {
     // Only this user may enter the folder. The broker gets it as a descriptor, since TMPDIR may
@@ -91,6 +92,14 @@ class Broker {
     return socket;
   }
 
+  /** Stops the broker unless it answers. A dying one's socket still takes connections. */
+  check(): Promise<unknown> {
+    return (this.#checking ??= this.stdio.describe().then(
+      () => (this.#checking = undefined),
+      () => this.stop(),
+    ));
+  }
+
   async dial(line: Line): Promise<Send> {
     const path = `/proc/self/fd/${await this.#socket}`;
     this.stdio.ended.throwIfAborted(); // the descriptor may be another file's by now
@@ -113,21 +122,12 @@ class Broker {
 /** Starts a broker when one is first needed, and another if that one dies. */
 export function local(command: string, flags: string[]) {
   let broker: Broker | undefined;
-  const living = () =>
-    broker && !broker.stdio.ended.aborted ? broker : (broker = new Broker(command, flags));
   return {
     async dial(line: Line): Promise<Send> {
-      const first = living();
-      try {
-        return await first.dial(line);
-      } catch (error) {
-        // A broker has died, and its exit has not reached us yet. Nothing was sent to it.
-        const { code } = error as NodeJS.ErrnoException;
-        if (code !== "ECONNREFUSED" && code !== "ECONNRESET") throw error;
-        await first.stop();
-        line.ended.throwIfAborted();
-        return living().dial(line);
-      }
+      if (broker) await broker.check();
+      line.ended.throwIfAborted();
+      if (!broker || broker.stdio.ended.aborted) broker = new Broker(command, flags);
+      return broker.dial(line);
     },
     stop: async () => broker?.stop(),
   };

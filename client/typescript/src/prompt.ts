@@ -127,6 +127,9 @@ export function writePrompt(
     list("Beside the standard library you can import", packages),
     list("You can't import", blocked_imports),
     list("You can't use", blocked_builtins),
+    broker.transfers &&
+      blocked_builtins.includes("input") &&
+      "- input() does work if your code is given a standard input.",
     `- The limits are ${limits.timeout_ms / 1000} s, not counting waits for tools, ${limits.memory_mb} MiB of memory and ${limits.max_tool_calls} tool calls.`,
     tools.size > 0 &&
       '- The tools below are already defined. They take and return JSON data, and raise ToolError if they fail. Await the async ones. To overlap calls to any tool, gather call_tool_async("name", {...}).',

@@ -9,7 +9,7 @@ export type JsonSchema = { readonly [keyword: string]: unknown };
 export type Schema<Arguments = unknown> = StandardSchemaV1<unknown, Arguments> | JsonSchema;
 
 /** Returns the arguments that the tool gets, or throws. */
-export type Check = (args: Json) => Promise<unknown>;
+export type Check = (args: Record<string, Json>) => Promise<unknown>;
 
 const MAX_ISSUES = 5;
 
@@ -74,8 +74,18 @@ function approximate(value: Json, direction: Direction): Json {
   return copy ?? value;
 }
 
-function compileStandard(schema: StandardSchemaV1): Check {
+/** The only names that a schema has a use for. Undefined if it may take others. */
+function namesIn(shown: JsonSchema): string[] | undefined {
+  const more = ["patternProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "$ref"];
+  if (shown.additionalProperties || more.some((keyword) => shown[keyword])) return undefined;
+  return isObject(shown.properties) ? Object.keys(shown.properties) : undefined;
+}
+
+function compileStandard(schema: StandardSchemaV1, names: string[] | undefined): Check {
   return async (args) => {
+    // zod would drop a misspelt `dry_run`, and the tool would act on the default of `dryRun`.
+    const unknown = names && Object.keys(args).find((name) => !names.includes(name));
+    if (unknown !== undefined) refuse(`there is no parameter ${JSON.stringify(unknown)}`);
     const outcome = await schema["~standard"].validate(args);
     if (!outcome.issues) return outcome.value;
     const issues = outcome.issues.slice(0, MAX_ISSUES).map(({ path = [], message }) => {
@@ -113,6 +123,7 @@ function compileJson(schema: JsonSchema): Check {
   };
 }
 
-export function compile(schema: Schema): Check {
-  return isStandard(schema) ? compileStandard(schema) : compileJson(schema);
+/** `shown` is the JSON Schema that the prompt gives for it. */
+export function compile(schema: Schema, shown: JsonSchema): Check {
+  return isStandard(schema) ? compileStandard(schema, namesIn(shown)) : compileJson(schema);
 }

@@ -66,7 +66,7 @@ function prepare(tool: Tool): Entry {
     throw new TypeError("its schema gives no JSON Schema for the prompt; add one as jsonSchema");
   }
   const returns = tool.returns && toJsonSchema(tool.returns, "output");
-  return { tool, check: compile(schema), parameters, returns };
+  return { tool, check: compile(schema, parameters), parameters, returns };
 }
 
 export class Toolbox {

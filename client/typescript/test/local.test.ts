@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { children, folder, gate, open, ROOT, until } from "./support.js";
 
 /** The arguments that make Node run `code` with a `sandbox`. */
@@ -97,6 +98,17 @@ test("if the broker dies its run fails and is not repeated, and the next starts 
   await Promise.all([sandbox.run("1"), sandbox.run("2")]);
   await assert.rejects(sandbox.run("kill()"), { kind: "BrokerError" });
   assert.deepEqual([(await sandbox.run("3")).value, calls], [3, 1]);
+});
+
+test("a run that meets a dying broker goes to the next one", async (t) => {
+  const sandbox = open(t);
+  await sandbox.session(); // takes the only connection
+  const broker = children()[0]!;
+  process.kill(broker, "SIGSTOP"); // its socket still takes connections
+  const run = sandbox.run("1");
+  await sleep(100);
+  process.kill(broker, "SIGKILL");
+  assert.equal((await run).value, 1);
 });
 
 test("a broker that can't start says why", async (t) => {

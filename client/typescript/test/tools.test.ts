@@ -30,6 +30,22 @@ test("a Standard Schema checks and converts, and the hook sees what the tool get
   assert.equal(seen.length, 2);
 });
 
+test("a misspelt argument is refused, unless the schema takes any name", async (t) => {
+  const shape = { dryRun: z.boolean().default(false) };
+  const run = (args: unknown) => args;
+  const sandbox = open(t, {
+    tools: {
+      plain: { parameters: z.object(shape), run },
+      loose: { parameters: z.looseObject(shape), run },
+      record: { parameters: z.record(z.string(), z.boolean()), run },
+    },
+  });
+  const call = async (name: string) => (await sandbox.run(attempt(`${name}(dry_run=True)`))).value;
+  assert.equal(await call("plain"), 'invalid arguments: there is no parameter "dry_run"');
+  assert.deepEqual(await call("loose"), { dryRun: false, dry_run: true });
+  assert.deepEqual(await call("record"), { dry_run: true });
+});
+
 test("a JSON Schema is read by its own draft", async (t) => {
   const pair = [{ type: "string" }, { type: "integer" }];
   const of = (more: object) => tool({ parameters: { type: "object", ...more }, run: () => "ran" });
@@ -138,6 +154,10 @@ test("whatever a tool throws or returns, the program gets an answer", async (t) 
     ],
     [() => Promise.reject("plain"), "plain"],
     [() => Promise.reject(Object.create(null)), "it failed without a message"],
+    [() => [Promise.resolve(1)], /the tool ran, but .* a promise/],
+    [() => new Set([1]).keys(), /the tool ran, but .* an iterator/],
+    [async function* () {}, /the tool ran, but .* an iterator/],
+    [() => ({ next: 2 }), { next: 2 }],
     [() => [NaN], /the tool ran, but .* NaN/],
     [() => loop, /the tool ran, but .*circular/],
     [() => JSON.parse("[".repeat(300) + "]".repeat(300)), /the tool ran, but .* nested/],
