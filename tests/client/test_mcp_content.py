@@ -93,8 +93,20 @@ async def test_a_returned_image_is_shown_and_a_large_file_can_be_read(configured
     async with host(*configured({"all": EVERYTHING}), mode=mode) as client:
         text, image, link = (await client.call_tool("execute_python", {"code": code})).content
         (file,) = (await client.read_resource(link.uri)).contents
+        (template,) = (await client.list_resource_templates()).resource_templates
+    assert template.uri_template.replace("{run}", "1").replace("{+name}", link.name) == link.uri
     assert len(text.text) < 500 and base64.b64decode(image.data).startswith(b"\x89PNG")
     assert file.text == "1,2\r\n" * 9000
+
+
+async def test_an_image_is_found_as_bytes_and_beside_what_json_lacks():
+    data = picture()
+    block = {"type": "image", "data": base64.b64encode(data).decode()}
+    async with host() as client:
+        for expression in (repr(data), f"{{'a': [{data!r}]}}", f"{block!r}, b'other'"):
+            text, image = (await client.call_tool("execute_python", {"code": expression})).content
+            assert "(shown as image 1)" in text.text and len(text.text) < 100
+            assert (image.data, image.mime_type) == (block["data"], "image/png")
 
 
 async def test_a_question_finds_its_tool_among_real_ones(configured, tmp_path):

@@ -21,6 +21,11 @@ MAX_URI_CHARS = 500
 MAX_KEPT_BYTES = 64 << 20
 MAX_KEPT_FILES = 20_000
 FIRST_VERSION_WITH_LINKS = "2025-06-18"
+FILE_TEMPLATE = types.ResourceTemplate(
+    name="file",
+    uri_template="glovebox:///runs/{run}/out/{+name}",
+    description="A program's file that did not fit in its result.",
+)
 
 Contents = types.TextResourceContents | types.BlobResourceContents
 
@@ -55,7 +60,9 @@ def render(
     """Our own notices come before the first heading, where a program can't write."""
     images: list[types.ContentBlock] = []
     listed = dict(itertools.islice(result.files.items(), MAX_LISTED_FILES))
-    value = _lift_images(result.value, images)
+    # `data` has real bytes and dates. Any of them makes `value` one string.
+    lifted = _lift_images(result.value if result.data is None else result.data, images)
+    value = lifted if images else result.value
     text = dataclasses.replace(result, value=value, files=listed).text()
     blocks: list[types.ContentBlock] = []
     left_out: dict[str, bytes] = {}
@@ -85,20 +92,28 @@ def render(
 
 
 def _lift_images(value: Any, images: list[types.ContentBlock]) -> Any:
-    """Moves MCP's image blocks from anywhere in the value to `images`, and leaves a note."""
+    """Moves each image, as bytes or as MCP's block, to `images`, and leaves a note in its place."""
+    if isinstance(value, bytes):
+        return _lift_image(value, images) or value
     if isinstance(value, list):
         return [_lift_images(item, images) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("type") != "image" or not isinstance(value.get("data"), str):
         return {key: _lift_images(item, images) for key, item in value.items()}
-    if len(images) >= MAX_IMAGES:
-        return value | {"data": f"(not shown: a result holds {MAX_IMAGES} images)"}
     with contextlib.suppress(ValueError):
-        if image := _image(base64.b64decode(value["data"])):
-            images.append(image)
-            return value | {"data": f"(shown as image {len(images)})"}
+        if note := _lift_image(base64.b64decode(value["data"]), images):
+            return value | {"data": note}
     return value
+
+
+def _lift_image(data: bytes, images: list[types.ContentBlock]) -> str | None:
+    if not (image := _image(data)):
+        return None
+    if len(images) >= MAX_IMAGES:
+        return f"(not shown: a result holds {MAX_IMAGES} images)"
+    images.append(image)
+    return f"(shown as image {len(images)})"
 
 
 def _image(data: bytes) -> types.ImageContent | None:

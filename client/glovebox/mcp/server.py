@@ -69,6 +69,7 @@ class Service:
             on_list_tools=self._list,
             on_call_tool=self._call,
             on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,
             on_subscriptions_listen=ListenHandler(self._subscribers),
         )
@@ -146,6 +147,11 @@ class Service:
 
     async def _list_resources(self, context: object, params: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=[])  # a result names its own files
+
+    async def _list_templates(
+        self, context: object, params: object
+    ) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[content.FILE_TEMPLATE])
 
     async def _read_resource(
         self, context: object, params: types.ReadResourceRequestParams
