@@ -11,7 +11,7 @@
  * Gives the size for the audit log. False if the payload has that key and is not a handle: an
  * orchestrator might still take it for one, and a tool would then get more than the log says.
  */
-static bool read_whole_size(const struct run *run, struct span payload, uint64_t *size)
+MUST_USE static bool read_whole_size(const struct run *run, struct span payload, uint64_t *size)
 {
     static const struct field fields[] = {{"$large", FIELD_NUMBER}, {"id", FIELD_NUMBER}};
     static const struct field key = {"$large", FIELD_ANY};
