@@ -108,13 +108,15 @@ static PyObject *write_stderr(PyObject *module, PyObject *text)
 
 /* What `print` needs. make_print fills it in. */
 static struct {
-    PyObject *general, *system, *stdout_name, *write_name, *line_end;
+    PyObject *general, *stream, *system, *stdout_name, *write_name, *line_end;
 } printing;
 
+/* Any other stream is left untouched, since looking up its `write` may run the program's code. */
 static bool is_stdout_ours(void)
 {
-    PyObject *stream = PyDict_GetItem(printing.system, printing.stdout_name);
-    PyObject *write = stream ? PyObject_GetAttr(stream, printing.write_name) : NULL;
+    if (PyDict_GetItem(printing.system, printing.stdout_name) != printing.stream)
+        return false;
+    PyObject *write = PyObject_GetAttr(printing.stream, printing.write_name);
     bool is_ours =
         write && PyCFunction_Check(write) && PyCFunction_GetFunction(write) == write_stdout;
     Py_XDECREF(write);
@@ -143,15 +145,16 @@ static PyObject *print(PyObject *module, PyObject *values, PyObject *keywords)
     return written ? Py_NewRef(Py_None) : NULL;
 }
 
-/* make_print(general, vars(sys), "stdout", "write", "\n"): `general` does every other print. */
+/* make_print(general, stream, vars(sys), "stdout", "write", "\n"): `general` does other prints. */
 static PyObject *make_print(PyObject *module, PyObject *arguments)
 {
     static PyMethodDef function = {"print", (PyCFunction)(void (*)(void))print,
                                    METH_VARARGS | METH_KEYWORDS, NULL};
-    if (!PyArg_ParseTuple(arguments, "OOUUU", &printing.general, &printing.system,
-                          &printing.stdout_name, &printing.write_name, &printing.line_end))
+    if (!PyArg_ParseTuple(arguments, "OOOUUU", &printing.general, &printing.stream,
+                          &printing.system, &printing.stdout_name, &printing.write_name,
+                          &printing.line_end))
         return NULL;
-    Py_IncRef(arguments); /* which keeps all five alive */
+    Py_IncRef(arguments); /* which keeps all six alive */
     return PyCFunction_New(&function, module);
 }
 

@@ -37,7 +37,6 @@ DIFFERENCES = {
     "shutil": r"assertEqual\(rv|gid not found: 0",  # nothing is executable; there is no root
     "signal": r"socket\.socket\(",
     "tempfile": r"Too many open files",  # wants 100 at once
-    "typing": r"test_overload_on_compiled_functions",  # `print` is not written in C
 }
 
 

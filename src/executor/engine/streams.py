@@ -143,7 +143,7 @@ def capture() -> None:
     """Take over the streams, and the usual ways to descriptors 1 and 2, which are /dev/null."""
     sys.stdout = sys.__stdout__ = _stdout  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _stderr  # type: ignore[misc]
-    quick = channel.sender.make_print(_print, vars(sys), "stdout", "write", "\n")
+    quick = channel.sender.make_print(_print, _stdout, vars(sys), "stdout", "write", "\n")
     hooks.replace(builtins, "print", _print, front=quick)
     hooks.replace(builtins, "open", _open)
     hooks.after_import("os", _adapt_os)
