@@ -5,36 +5,46 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import switches
 from mutants import Mutant
-from workspace import INVALID, MutationError, Workspace
+from workspace import BUILD, INVALID, MutationError, Workspace
 
+DRIVER = BUILD / "mutate" / "driver.o"
 # Unoptimised, which builds fastest. A variable that is left unset has the same value in every run.
 OPTIONS = (
     "-Dtests=true", "-Dbroker_sanitizers=true", "-Dbuildtype=plain", "-Doptimization=0",
     "-Db_colorout=never", "-Dwarning_level=0",
     "-Dc_args=-ftrivial-auto-var-init=pattern -ftrack-macro-expansion=0",
+    f"-Dc_link_args={[str(DRIVER), '-Wl,--wrap=main']}",
 )  # fmt: skip
 SANITIZERS = "symbolize=0:max_allocation_size_mb=1024:allocator_may_return_null=1"
 HOMES = {"tests/broker-tests": "broker", "tests/system-tests": "reader"}
-INPUTS_PER_CHECK = 16
-FIRST_BATCH_SECONDS = 0.1
+INPUTS_PER_CHECK = 8
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Check:
-    """One test, or a few inputs of a corpus."""
+    """One test, or a few inputs of a corpus. The times are those without a mutant."""
 
     arguments: tuple[str, ...]
-    seconds: float  # of CPU time, without a mutant
-    trace: bytes
+    cpu_seconds: float = 60
+    wall_seconds: float = 60
+    trace: bytes = b""
+    catches: Counter[object] = field(default_factory=Counter)  # by file, and by function
+
+    def plan(self) -> str:
+        """Its line for driver.c. A mutant that hangs is caught by the first limit that it meets."""
+        limits = (100 + 5000 * self.cpu_seconds, 3000 + 10000 * self.wall_seconds)
+        return "\t".join((*(str(int(limit)) for limit in limits), *self.arguments)) + "\n"
 
 
 @dataclass
@@ -51,23 +61,32 @@ class Program:
 
 @contextmanager
 def scratch_folder() -> Iterator[str]:
-    """A mutant can nest folders too deep for shutil.rmtree."""
     folder = tempfile.mkdtemp(prefix="mutate-")
     try:
         yield folder
     finally:
-        subprocess.run(["rm", "-rf", folder], check=True)
+        try:
+            os.rmdir(folder)
+        except OSError:  # a mutant can nest folders too deep for shutil.rmtree
+            subprocess.run(["rm", "-rf", folder], check=True)
 
 
-def run(command: list[str], seconds: float, **variables: str) -> tuple[bool, float]:
-    """Says whether it passed, and its CPU time. That is limited, so the load hardly matters."""
-    with scratch_folder() as folder:
-        limit = int(seconds) + 1
-        bounds = f"prlimit --cpu={limit} --fsize={1 << 26} --core=0"
-        bounds += f" timeout --signal=KILL {30 + 30 * limit}"
+def build_driver() -> None:
+    source = Path(__file__).with_name("driver.c")
+    if not DRIVER.exists() or DRIVER.stat().st_mtime < source.stat().st_mtime:
+        DRIVER.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["gcc", "-fPIC", "-c", source, "-o", DRIVER], check=True)
+
+
+def run(command: str, checks: list[Check], **variables: str) -> tuple[Check | None, float]:
+    """The check that failed, if any, and the CPU time. A leak is put down to the last check."""
+    text = "".join(check.plan() for check in checks).encode()
+    with scratch_folder() as folder, tempfile.NamedTemporaryFile(buffering=0) as plan:
+        plan.write(text)
+        variables |= {"ASAN_OPTIONS": SANITIZERS, "TMPDIR": folder, "MUTANT_PLAN": plan.name}
         child = subprocess.Popen(
-            [*bounds.split(), *command],
-            env={"PATH": os.defpath, "ASAN_OPTIONS": SANITIZERS, "TMPDIR": folder, **variables},
+            [command],
+            env={"PATH": os.defpath, **variables},
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -78,7 +97,10 @@ def run(command: list[str], seconds: float, **variables: str) -> tuple[bool, flo
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)  # whatever a failed test has left running
         _, child.returncode, usage = os.wait4(child.pid, 0)
-    return child.returncode == 0, usage.ru_utime + usage.ru_stime
+        passed = os.path.getsize(plan.name) - len(text)
+    has_failed = child.returncode != 0 or passed != len(checks)
+    failed = checks[min(passed, len(checks) - 1)] if has_failed else None
+    return failed, usage.ru_utime + usage.ru_stime
 
 
 def find_programs(workspace: Workspace) -> Iterator[Program]:
@@ -96,25 +118,21 @@ def find_programs(workspace: Workspace) -> Iterator[Program]:
 def measure(command: str, trace_size: int, arguments: tuple[str, ...]) -> Check:
     with tempfile.NamedTemporaryFile() as trace:
         trace.truncate(trace_size)
-        passed, seconds = run([command, *arguments], 300, MUTANT_TRACE=trace.name)
-        if not passed:
+        start = time.monotonic()
+        failed, cpu_seconds = run(command, [Check(arguments)], MUTANT_TRACE=trace.name)
+        if failed:
             raise MutationError(f"this fails without a mutant: {command} {' '.join(arguments)}")
-        return Check(arguments, seconds, trace.read())
+        return Check(arguments, cpu_seconds, time.monotonic() - start, trace.read())
 
 
-def pass_all(command: str, checks: list[Check], **variables: str) -> bool:
-    """In batches that grow, so that a mutant which hangs is given up early."""
-    start_up = checks[0].seconds if checks else 0
-    arguments: list[str] = []
-    seconds, enough = 0.0, FIRST_BATCH_SECONDS
-    for check in checks:
-        arguments += check.arguments
-        seconds += check.seconds - start_up
-        if seconds > enough or check is checks[-1]:
-            if not run([command, *arguments], 3 * (start_up + seconds) + 0.5, **variables)[0]:
-                return False
-            arguments, seconds, enough = [], 0, 4 * enough
-    return True
+def is_caught(mutant: Mutant, command: str, checks: list[Check], **variables: str) -> bool:
+    """The checks that caught its neighbours go first."""
+    places = ((mutant.path, mutant.function and mutant.function.start), mutant.path)
+    checks = sorted(checks, key=lambda check: [-check.catches[place] for place in places])
+    failed = run(command, checks, **variables)[0] if checks else None
+    if failed:
+        failed.catches.update(places)
+    return failed is not None
 
 
 def measure_program(workspace: Workspace, program: Program, size: int, jobs: int) -> list[Check]:
@@ -126,8 +144,8 @@ def measure_program(workspace: Workspace, program: Program, size: int, jobs: int
             groups = [(name,) for name in names]
         with ThreadPoolExecutor(jobs) as pool:
             checks = pool.map(partial(measure, command, size), groups)
-            program.checks = sorted(checks, key=lambda check: check.seconds)
-        if not pass_all(command, program.checks):
+            program.checks = sorted(checks, key=lambda check: check.cpu_seconds)
+        if run(command, program.checks)[0]:
             raise MutationError(f"{command} fails without a mutant, when its checks run together")
     return program.checks
 
@@ -173,7 +191,8 @@ def try_switched(
         with ThreadPoolExecutor(jobs) as pool:
             trials = {
                 mutant: pool.submit(
-                    pass_all,
+                    is_caught,
+                    mutant,
                     command,
                     [check for check in checks if check.trace[places[mutant]]],
                     MUTANT=str(number),
@@ -181,7 +200,7 @@ def try_switched(
                 for mutant, number in alive.items()
             }
             try:
-                for mutant in (mutant for mutant, trial in trials.items() if not trial.result()):
+                for mutant in (mutant for mutant, trial in trials.items() if trial.result()):
                     del alive[mutant]
                     yield mutant, program.suite
             finally:
@@ -212,6 +231,6 @@ def try_rebuilt(
                 break
             command = workspace.build / program.target
             differs = command.read_bytes() != originals[program.target]
-            if differs and not pass_all(str(command), program.checks or []):
+            if differs and is_caught(mutant, str(command), program.checks or []):
                 yield mutant, program.suite
                 break

@@ -92,6 +92,7 @@ def judge(
     if options.confinement:
         yield from confinement.try_mutants(sources, list(alive), options.jobs)
         return
+    checks.build_driver()
     switched = {mutant: number for mutant, number in alive.items() if switches.can_switch(mutant)}
     rebuilt = [mutant for mutant in alive if mutant not in switched]
     for trial in (

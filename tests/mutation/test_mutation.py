@@ -77,7 +77,8 @@ def test_every_source_file_can_be_read():
 
 
 def build(path, text):
-    subprocess.run(["gcc", "-w", "-xc", "-", "-o", path], input=text, text=True, check=True)
+    command = ["gcc", "-w", "-xc", "-", ROOT / "ci/mutation/driver.c", "-Wl,--wrap=main"]
+    subprocess.run([*command, "-o", path], input=text, text=True, check=True)
     return path
 
 
@@ -98,10 +99,23 @@ def test_a_switched_mutant_behaves_as_one_that_is_built_alone(tmp_path):
         assert outcome(switched, MUTANT=str(number)) == outcome(alone), mutant.name
 
 
-def test_a_check_fails_by_its_status_or_by_spinning():
-    assert checks.run(["true"], 0)[0]
-    assert not checks.run(["false"], 0)[0]
-    assert not checks.run(["sh", "-c", "while :; do :; done"], 0)[0]
+CHECKS = """\
+int main(int count, char **words)
+{
+    while (*words[1] == 's') {}
+    if (*words[1] == 'w') pause();
+    if (*words[1] == 'q') exit(0);
+    return *words[1] == 'f';
+}
+"""
+
+
+@pytest.mark.parametrize("way", ["fail", "spin", "wait", "quit"])
+def test_the_check_that_does_not_pass_is_named(tmp_path, way):
+    program = str(build(tmp_path / "checks", CHECKS))
+    good, bad = checks.Check(("pass",), 0, 0), checks.Check((way,), 0, 0)
+    assert checks.run(program, [good, good])[0] is None
+    assert checks.run(program, [good, bad, good])[0] is bad
 
 
 def test_a_harmless_mutant_needs_a_reason(tmp_path):
