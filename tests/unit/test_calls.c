@@ -300,3 +300,11 @@ TEST(unread_transfers_and_steps_count_as_memory_too)
     rig_tick(rig, 1);
     expect_actions(rig, "claim stop kill ");
 }
+
+TEST(a_message_may_be_lost_between_runs)
+{
+    struct rig *rig = rig_reset();
+    send_oversized(rig);
+    expect(to_peer(rig), "'id':null,'error':{'code':-32007,");
+    expect_actions(rig, "");
+}

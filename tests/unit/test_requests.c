@@ -74,6 +74,7 @@ TEST(bad_params_are_named_and_start_nothing)
         {"{'code':'','files':{'a':1}}", "files: each value must be a base64 string"},
         {"{'code':'','tools':['']}", "tools: a name must have 1 to 256 bytes"},
         {"{'code':'','tools':[{}]}", "a tool that is not a name: name is missing"},
+        {"{'code':'','tools':[7]}", "a tool that is not a name: must be one JSON object"},
         {"{'code':'','limits':{'timeout':1}}", "limits: \\'timeout\\' is not a known member"},
         {"{'code':'','limits':{'timeout_ms':0}}", "limits: timeout_ms must be a whole number"},
         {"{'code':'','limits':{'memory_mb':1.5}}", "limits: memory_mb must be a whole number"},
@@ -287,4 +288,22 @@ TEST(what_is_for_the_engine_and_the_client_only_passes_through)
     rig_start(rig, ",'typed':true,'seed':7,'tools':[{'name':'t','parameters':{}}]");
     from_executor(rig, json("{'id':1,'result':{'status':'completed','data':null}}"));
     expect(to_peer(rig), ",'data':null}}");
+}
+
+TEST(output_goes_to_the_stream_that_it_names)
+{
+    struct rig *rig = rig_reset();
+    rig_start(rig, "");
+    from_executor(rig, json("{'method':'output','params':{'stream':'stderr','text':'e'}}"));
+    rig_print(rig, "stderr");
+    rig_complete(rig);
+    expect(to_peer(rig), "'stdout':'stderr','stderr':'e',");
+}
+
+TEST(a_run_whose_id_is_one_digit_can_be_cancelled)
+{
+    struct rig *rig = rig_reset();
+    from_peer(rig, json("{'id':7,'method':'execute','params':{'code':''}}"));
+    from_peer(rig, json("{'method':'cancel','params':{'id':7}}"));
+    expect(to_peer(rig), "'id':7,'error':{'code':-32009,");
 }

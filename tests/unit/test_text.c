@@ -293,3 +293,10 @@ TEST(a_fault_may_quote_itself_and_is_cut_to_fit)
     assert_false(fault_usage(&fault, "outer: %s%s", fault.message, repeat('x', 2000)));
     assert_span(span_of_string(fault.message), json("outer: inner%s", repeat('x', 1011)));
 }
+
+TEST(what_is_too_short_to_have_quotes_has_no_text)
+{
+    struct span piece;
+    struct text_reader reader = text_reader_begin(SPAN("7"));
+    assert_false(text_reader_next(&reader, &piece));
+}
