@@ -40,7 +40,7 @@ system_tests = executable(
   objects: [broker_objects.extract_objects('broker/log.c'),
             program_objects.extract_objects('broker/kernel.c', 'reader/params.c', 'reader/reader.c',
                                             'reader/save.c', 'reader/transfer.c')],
-  link_args: '-Wl,--wrap=send,--wrap=poll,--wrap=malloc_trim',
+  link_args: '-Wl,--wrap=send,--wrap=poll,--wrap=malloc_trim,--wrap=clock_gettime',
   dependencies: [unit_support, dependency('threads')],
 )
 test('system', system_tests, suite: 'unit', timeout: 300)

@@ -1,31 +1,30 @@
 """Puts mutants of src/confine and src/keeper before the checks that need a live sandbox."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
+import time
+import tomllib
 from collections.abc import Iterator
+from pathlib import Path
 
 from mutants import Mutant
 from workspace import BUILD, INVALID, ROOT, SURVIVED, MutationError, Workspace
 
-PYTHON = os.path.join(os.environ.get("GLOVEBOX_VENV", BUILD / "venv"), "bin/python")
-PYTEST = f"{shlex.quote(PYTHON)} -B -m pytest -x -q -n 2 --timeout 120 -p no:cacheprovider"
+PYTHON = shlex.quote(os.path.join(os.environ.get("GLOVEBOX_VENV", BUILD / "venv"), "bin/python"))
 GLOVEBOX = '"$GLOVEBOX_BUILD/glovebox"'
 PROGRAMS = ("glovebox", "glovebox-executor")
 WEAKENED = tuple(f"adversarial/weakened/{name}" for name in (*PROGRAMS, "failing_malloc.so"))
 
-# The cheapest first: a name, what it needs built, and its command.
-CHECKS = (
-    ("doctor", PROGRAMS, f"{GLOVEBOX} doctor"),
-    (
-        "payloads",
-        PROGRAMS,
-        f"{shlex.quote(PYTHON)} -B adversarial/run --quiet --require-all"
-        f" --command '{GLOVEBOX} serve --stdio --read-only {{shown}}'",
-    ),
-    ("adversarial tests", WEAKENED, f"{PYTEST} adversarial/tests -k 'not test_suite'"),
-    ("end-to-end tests", PROGRAMS, f"{PYTEST} tests/e2e tests/service"),
+DOCTOR = "doctor"
+NEAREST: dict[str, str] = tomllib.loads(Path(__file__).with_name("nearest.toml").read_text())
+WHOLE_SUITES = (
+    "*/*",
+    "adversarial/tests --ignore adversarial/tests/test_suite.py",
+    "tests/e2e tests/service tests/interpreters/test_choice.py"
+    " tests/interpreters/test_packages_shown.py",
 )
 
 # A mutant may mount, signal or write where it shouldn't, and starts as root. So it gets namespaces
@@ -56,30 +55,64 @@ def find_failure(workspace: Workspace, command: str, seconds: int) -> str | None
     return done.stdout.decode(errors="replace") if done.returncode != 0 else None
 
 
+def describe(check: str) -> tuple[str, tuple[str, ...], str]:
+    """A check's kind, what it needs built, and its command."""
+    if check == DOCTOR:
+        return DOCTOR, PROGRAMS, f"{GLOVEBOX} doctor"
+    if ".py" not in check:
+        serve = f"{GLOVEBOX} serve --stdio --read-only {{shown}} {{flags}}"
+        words = shlex.join(["--quiet", "--require-all", "--command", serve, *check.split()])
+        return "payloads", PROGRAMS, f"{PYTHON} -B adversarial/run {words}"
+    pytest = f"{PYTHON} -B -m pytest -x -q {check}"
+    if not check.startswith("adversarial"):
+        return "other tests", PROGRAMS, pytest
+    is_plain = re.search("test_(standing|template)", check)
+    return "adversarial tests", PROGRAMS if is_plain else PROGRAMS + WEAKENED, pytest
+
+
+class Trial:
+    def __init__(self, sources: dict[str, str], jobs: int) -> None:
+        options = ("-Dtests=true", "-Doptimization=0", "-Ddebug=false")
+        self.workspace = Workspace("confinement", sources, jobs, *options)
+        self.limits: dict[str, int] = {}  # in seconds, for each check that passes without a mutant
+
+    def measure(self, check: str) -> None:
+        _, targets, command = describe(check)
+        self.workspace.write({})
+        failure = self.workspace.make(*targets)
+        start = time.monotonic()
+        if failure := failure or find_failure(self.workspace, command, 3600):
+            raise MutationError(f"this fails without a mutant: {check}\n{failure}")
+        self.limits[check] = int(5 + 5 * (time.monotonic() - start))
+
+    def judge(self, mutant: Mutant, checks: list[str]) -> str:
+        """A check must fail twice, against flukes."""
+        for check in checks:
+            kind, targets, command = describe(check)
+            if check not in self.limits:
+                self.measure(check)
+            self.workspace.write_mutant(mutant)
+            if self.workspace.make(*targets):
+                return INVALID
+            tries = (find_failure(self.workspace, command, self.limits[check]) for _ in range(2))
+            if None not in tries:
+                return kind
+        return SURVIVED
+
+
 def try_mutants(
-    sources: dict[str, str], mutants: list[Mutant], jobs: int
+    sources: dict[str, str], mutants: list[Mutant], jobs: int, is_quick: bool
 ) -> Iterator[tuple[Mutant, str]]:
-    """Yields each mutant with its verdict. A check must fail twice, against flukes."""
+    """Yields each mutant with its verdict, and again if a later round changes that."""
     if os.geteuid() != 0:
         raise MutationError("--confinement needs root, since the keeper's work begins as root")
-    workspace = Workspace(
-        "confinement", sources, jobs, "-Dtests=true", "-Doptimization=0", "-Ddebug=false"
-    )
-    alive = list(mutants)
-    for name, targets, command in CHECKS:
-        if not alive:
-            return
-        print(f"== {name}: {len(alive)} mutants", file=sys.stderr)
-        seconds = 30 if name == "doctor" else 900
-        workspace.write({})
-        if failure := workspace.make(*targets) or find_failure(workspace, command, seconds):
-            raise MutationError(f"{name}: this fails without a mutant:\n{failure}")
-        for mutant in list(alive):
-            workspace.write_mutant(mutant)
-            if workspace.make(*targets):
-                alive.remove(mutant)
-                yield mutant, INVALID
-            elif all(find_failure(workspace, command, seconds) is not None for _ in range(2)):
-                alive.remove(mutant)
-                yield mutant, name
-    yield from ((mutant, SURVIVED) for mutant in alive)
+    trial = Trial(sources, jobs)
+    alive = []
+    for mutant in mutants:
+        nearest = [check for pattern, check in NEAREST.items() if re.search(pattern, mutant.name)]
+        verdict = trial.judge(mutant, [DOCTOR, *nearest])
+        alive += [mutant] if verdict == SURVIVED else []
+        yield mutant, verdict
+    for mutant in [] if is_quick else alive:
+        print(f"== the whole suites: {mutant.name}", file=sys.stderr)
+        yield mutant, trial.judge(mutant, list(WHOLE_SUITES))

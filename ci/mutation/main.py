@@ -38,6 +38,7 @@ def parse() -> argparse.Namespace:
     add("--resume", action="store_true", help="try only the new mutants, and those missed before")
     add("--list", action="store_true", help="print the mutants, and run nothing")
     add("--confinement", action="store_true", help="drop steps of src/confine and src/keeper")
+    add("--quick", action="store_true", help="with --confinement: leave out the whole suites")
     add("--proofs", action="store_true", help="put what is missed before the proofs too; slow")
     add("--jobs", type=int, default=os.cpu_count(), help="how many programs may run at once")
     return parser.parse_args()
@@ -90,7 +91,7 @@ def judge(
     """Yields each mutant with its verdict."""
     alive = dict(numbers)
     if options.confinement:
-        yield from confinement.try_mutants(sources, list(alive), options.jobs)
+        yield from confinement.try_mutants(sources, list(alive), options.jobs, options.quick)
         return
     checks.build_driver()
     switched = {mutant: number for mutant, number in alive.items() if switches.can_switch(mutant)}

@@ -66,7 +66,6 @@ static void begin_closing(struct peers *peers, struct peer *peer, const char *re
     struct connection *connection = &peer->job.connection;
     stop_serving(peers, peer, reason);
     peer->state = PEER_CLOSING;
-    peer->transport.heard_ms = connection->now_ms;
     peer->due_ms = peer->kind == PEER_TCP ? connection->now_ms + LINGER_MS : LOOP_NEVER;
     if (peer->transport.is_websocket)
         websocket_close(&peer->transport.websocket, &connection->to_peer,
@@ -169,7 +168,6 @@ static void hear_end_of_input(struct peers *peers, struct peer *peer)
     if (peer->state == PEER_OPEN && transport_is_in_frame(&peer->transport))
         complain(peers, peer, "input ended in the middle of a frame", "");
     connection_end_input(&peer->job.connection);
-    job_settle(&peer->job);
 }
 
 static bool wants_input(const struct peer *peer)

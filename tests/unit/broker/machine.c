@@ -212,6 +212,7 @@ ssize_t kernel_read(int fd, void *bytes, size_t capacity)
     struct end *end = end_of(fd);
     struct span waiting = outbox_pending(&end->input);
     size_t size = MIN(waiting.size, capacity);
+    end->reads++;
     end->raised &= ~(uint32_t)EPOLLIN; /* a false alarm is over */
     if (size == 0 && (end->read_error || !end->is_ended))
         return fail_with(end->read_error ? end->read_error : EAGAIN);

@@ -20,6 +20,7 @@ struct end {
     struct outbox output;
     size_t room; /* how much more may be written */
     size_t most; /* for one write */
+    size_t reads;
     int read_error, write_error, watch_error;
     int enclosed[LAUNCH_DESCRIPTORS];
     uint32_t raised; /* events that are reported besides, such as EPOLLHUP */

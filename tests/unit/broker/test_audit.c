@@ -256,3 +256,28 @@ TEST(a_record_without_memory_is_lost_whole)
             assert_true(strstr(record, ",\"pid\":77") && record[strlen(record) - 1] == '}');
     }
 }
+
+TEST(a_line_that_was_torn_after_the_keeper_looked_is_ended_once_and_not_repeated)
+{
+    start_logging();
+    machine.log->room = 1;
+    request_run("");
+    machine_signal(SIGHUP);
+    assert_int_equal(*outbox_pending(&machine.log->output).bytes, '\n');
+    outbox_consume(&machine.log->output, 1);
+    expect_record("'reopen','pid':77,'unlogged':2}");
+    start_run("");
+    expect(next_record(), "'run',");
+}
+
+TEST(a_torn_line_is_forgotten_with_its_file)
+{
+    start_logging();
+    machine.log->room = 1;
+    request_run("");
+    machine.next_write_error = ENOSPC;
+    machine_signal(SIGHUP);
+    machine.next_write_error = 0;
+    machine_signal(SIGHUP);
+    expect_record("'reopen','pid':77,'unlogged':3}");
+}

@@ -1,6 +1,8 @@
 /* An executor in use: its channel, and what the kernel says of it. */
 #include "talk.h"
 
+#include "broker/executor.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -161,10 +163,12 @@ TEST(a_stopped_session_costs_no_turns)
 TEST(a_channel_that_cannot_be_watched_ends_its_run)
 {
     machine_reset();
+    machine.stdout_end->watch_error = EPERM; /* a plain file, which never wakes the loop */
     start_calmly();
     machine.children[0].channel->room = 0;
     machine.children[0].channel->watch_error = ENOMEM;
     request_run("");
+    expect_events("kill(0) ");
     machine_run(1);
     expect(heard(machine.stdout_end), "'code':-32603,");
     assert_false(machine.has_returned);
@@ -200,4 +204,87 @@ TEST(a_run_may_wait_long_for_its_second_executor)
     machine_run(0);
     complete(find_worker());
     expect(heard(machine.stdout_end), "'result'");
+}
+
+TEST(a_channel_that_cannot_be_written_ends_its_run)
+{
+    machine_reset();
+    start_calmly();
+    machine.children[0].channel->write_error = ENOBUFS;
+    request_run("");
+    expect(heard(machine.stdout_end), "'code':-32603,");
+}
+
+TEST(a_tick_reads_neither_the_executor_nor_the_orchestrator)
+{
+    struct child *child = begin();
+    child->channel->reads = machine.stdin_end->reads = 0;
+    machine_run(100);
+    assert_int_equal(child->channel->reads + machine.stdin_end->reads, 0);
+}
+
+TEST(a_session_that_is_killed_before_its_first_step_is_not_a_spare_that_died)
+{
+    machine_reset();
+    machine.settings.session_life_ms = 50;
+    start_calmly();
+    for (int i = 0; i < 5; i++) {
+        tell(machine.stdin_end, json("{'id':'s','method':'open_session'}"));
+        expect(heard(machine.stdout_end), "session_ready");
+        machine_run(60);
+        expect(heard(machine.stdout_end), "'code':-32002,");
+    }
+    expect_complaints("");
+}
+
+TEST(a_run_that_times_out_between_two_executors_ends_at_once)
+{
+    machine_reset();
+    start_calmly();
+    struct child *child = start_run(",'limits':{'timeout_ms':100,'max_threads':1}");
+    machine.template_is_slow = true;
+    child->channel->read_error = ECONNRESET;
+    machine_run(100);
+    expect(heard(machine.stdout_end), "'code':-32002,");
+}
+
+/* These call executor.c with no broker around it, for orders of events that are hard to arrange. */
+static struct {
+    struct loop loop;
+    struct executor executor;
+    struct outbox outbox;
+    struct end *channel;
+} alone;
+
+static void send_program_alone(int write_error)
+{
+    machine_reset();
+    buffer_free(&alone.outbox.queue);
+    alone.loop.epoll = machine.kit.epoll;
+    alone.channel = machine_open();
+    alone.channel->write_error = write_error;
+    alone.executor = (struct executor){.state = EXECUTOR_USED, .process = PROCESS_NONE};
+    alone.executor.process.channel.fd = alone.channel->fd;
+    assert_true(send_message(&alone.outbox, SPAN("{}")));
+    assert_true(executor_write(&alone.loop, &alone.executor, &alone.outbox, true));
+}
+
+TEST(an_executor_that_died_unread_stays_so_and_never_hangs_up)
+{
+    send_program_alone(EPIPE);
+    executor_signal(&alone.executor, SIGKILL);
+    assert_true(send_message(&alone.outbox, SPAN("{}")));
+    assert_true(executor_write(&alone.loop, &alone.executor, &alone.outbox, true));
+    alone.channel->is_ended = true;
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(executor_read(&alone.loop, &alone.executor, &(uint8_t){0}, 1), -1);
+    assert_true(alone.executor.process.died_unread);
+}
+
+TEST(another_descriptors_error_is_not_the_channels)
+{
+    send_program_alone(0);
+    errno = EPIPE;
+    assert_true(executor_write(&alone.loop, &alone.executor, &alone.outbox, true));
+    assert_false(alone.executor.process.died_unread);
 }

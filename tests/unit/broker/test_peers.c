@@ -423,3 +423,21 @@ TEST(a_broker_is_live_again_once_an_executor_has_become_ready)
     tell_websocket(open_websocket(), json(EXECUTE));
     expect(get("/livez"), "HTTP/1.1 200 "); /* although no spare is left */
 }
+
+TEST(a_broker_without_memory_for_stdio_has_failed)
+{
+    size_t failures = 0;
+    for (size_t spared = 0;; spared++) {
+        machine_reset();
+        allocations_fail(spared, 1);
+        machine_start();
+        if (!allocations_restore())
+            break;
+        failures += machine.has_returned;
+        if (machine.has_returned) {
+            expect_complaints("glovebox: the broker is out of memory\n");
+            assert_false(machine.has_succeeded);
+        }
+    }
+    assert_int_equal(failures, 1);
+}

@@ -42,6 +42,48 @@ TEST(the_clocks_are_the_kernels)
     assert_in_range(now, before / 1000, read_ms(CLOCK_REALTIME) / 1000);
 }
 
+/* While `is_stopped`, every clock shows `time`. */
+static struct {
+    bool is_stopped;
+    struct timespec time;
+    clockid_t last_read;
+} clocks;
+
+int real_clock_gettime(clockid_t clock, struct timespec *time) __asm__("__real_clock_gettime");
+int stopped_clock_gettime(clockid_t clock, struct timespec *time) __asm__("__wrap_clock_gettime");
+
+int stopped_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    if (!clocks.is_stopped)
+        return real_clock_gettime(clock, time);
+    clocks.last_read = clock;
+    *time = clocks.time;
+    return 0;
+}
+
+TEST(cpu_time_is_read_from_the_clock_that_libc_names_and_rounded_down)
+{
+    clockid_t clock;
+    assert_int_equal(clock_getcpuclockid(getpid(), &clock), 0);
+    for (long early = 0; early < 2; early++) {
+        clocks.time = (struct timespec){2, 999000000 - early};
+        clocks.is_stopped = true;
+        uint64_t used_ms = kernel_cpu_ms(getpid());
+        clocks.is_stopped = false;
+        assert_int_equal(used_ms, 2999 - early);
+        assert_int_equal(clocks.last_read, clock);
+    }
+}
+
+TEST(a_descriptor_gets_its_blocking_mode_back)
+{
+    int ends[2];
+    make_pair(SOCK_STREAM, ends);
+    kernel_set_blocking(ends[0]);
+    assert_false(fcntl(ends[0], F_GETFL) & O_NONBLOCK);
+    close_pair(ends);
+}
+
 TEST(bytes_cross_and_wake_epoll)
 {
     int ends[2], epoll = epoll_create1(0);

@@ -140,6 +140,7 @@ TEST(a_bad_piece_is_refused)
     static const char *const cases[][2] = {
         {"", "a transfer must have data"},
         {"'file':'a','data':1", "a transfer must have data"},
+        {"'file':'../a','data':''", "name must be a plain relative path"},
         {"'file':1,'data':''", "write must be a whole number"},
         {"'write':1,'data':'*'", "the data is not base64"},
     };
@@ -166,6 +167,15 @@ TEST(what_a_run_returns_is_bounded_and_kept_only_for_json)
             assert_int_equal(reader->value.size + reader->returned.size, 0);
         }
     }
+}
+
+TEST(each_folder_in_a_new_name_counts_as_much_as_a_piece)
+{
+    struct reader *reader = console_reset();
+    for (int i = 0; i < 2; i++)
+        send_file("a/b/c\\/d", "");
+    finish("");
+    assert_int_equal(reader->received, (2 + 3) * 4096);
 }
 
 TEST(files_that_are_not_kept_are_mentioned)

@@ -160,3 +160,11 @@ TEST(single_bytes_are_sent_and_read)
     assert_int_equal(console.waits, 2);
     assert_true(reader->is_answered);
 }
+
+TEST(half_a_response_is_no_answer)
+{
+    struct reader *reader = console_reset();
+    assert_true(save_write(console.broker, SPAN("Content-Length: 2\r\n\r\n{")));
+    console_converse();
+    assert_false(reader->is_answered);
+}

@@ -1,0 +1,89 @@
+"""How each process stands once it is set up, as the kernel shows it in /proc.
+
+Where layers overlap, a payload can't tell that one of them is missing. This can.
+"""
+
+import os
+import pwd
+import signal
+
+import pytest
+from harness import Stdio
+from kit import process
+
+NAMES = {"glovebox-keep": "keeper", "glovebox-tmpl": "template", "glovebox-exec": "executor"}
+SANDBOXED = ["template", "executor"]
+FILTERS = {"keeper": 0, "broker": 1, "template": 2, "executor": 3}
+
+
+@pytest.fixture(scope="module")
+def pids():
+    """The executor is a session's, so its set-up is over."""
+    groups = {"extra_groups": [4242]} if os.geteuid() == 0 else {}
+    with Stdio(umask=0o077, **groups) as broker:
+        broker.request("open_session")
+        assert broker.receive()["method"] == "session_ready"
+        assert process.eventually(lambda: any(map(is_stopped, broker.children())), 60)
+        yield {"broker": broker.pid} | {
+            NAMES[name]: pid
+            for pid, name in broker.children().items()
+            if name in NAMES and (name != "glovebox-exec" or is_stopped(pid))
+        }
+
+
+def is_stopped(pid):
+    return process.stat_field(pid, 3) == "T"
+
+
+@pytest.mark.parametrize("role", FILTERS)
+def test_it_has_no_privilege_and_can_gain_none(pids, role):
+    status, own = process.status(pids[role]), process.status("self")
+    if os.geteuid() == 0:
+        nobody = pwd.getpwnam("nobody")
+        assert status["Uid"].split() == [str(nobody.pw_uid)] * 4
+        assert status["Gid"].split() == [str(nobody.pw_gid)] * 4
+        assert status["Groups"] == ""
+    sets = ["CapInh", "CapPrm", "CapEff", "CapAmb", *(["CapBnd"] if role in SANDBOXED else [])]
+    assert [name for name in sets if int(status[name], 16)] == []
+    assert status["NoNewPrivs"] == "1"
+    assert int(status["Seccomp_filters"]) - int(own["Seccomp_filters"]) == FILTERS[role]
+
+
+def signals(pid, key):
+    mask = int(process.status(pid)[key], 16)
+    return {each.name for each in signal.Signals if mask >> (each - 1) & 1}
+
+
+@pytest.mark.parametrize("role", FILTERS)
+def test_only_the_broker_and_the_keeper_hold_signals_off(pids, role):
+    blocked, ignored = signals(pids[role], "SigBlk"), signals(pids[role], "SigIgn")
+    if role in SANDBOXED:
+        assert blocked == set() and ignored <= {"SIGPIPE", "SIGXFSZ"}  # as in any Python
+    else:
+        assert blocked == {"SIGCHLD", "SIGHUP", "SIGINT", "SIGTERM"}
+        assert ignored >= {"SIGPIPE", "SIGXFSZ", "SIGTSTP", "SIGTTIN", "SIGTTOU"}
+
+
+@pytest.mark.parametrize("role", SANDBOXED)
+def test_it_leads_a_session_and_has_no_huge_pages(pids, role):
+    status = process.status(pids[role])
+    assert status["NSsid"].split()[0] == str(pids[role])
+    assert status["THP_enabled"] == "0"
+    assert process.text(pids[role], "setgroups") == "deny\n"
+
+
+def test_the_executor_is_the_first_to_go_when_memory_runs_out(pids):
+    assert process.text(pids["executor"], "oom_score_adj") == "1000\n"
+
+
+@pytest.mark.parametrize("role", SANDBOXED)
+def test_its_mounts_are_private_and_only_scratch_can_be_written(pids, role):
+    mounts = [line.split() for line in process.text(pids[role], "mountinfo").splitlines()]
+    assert [mount[4] for mount in mounts].count("/") == 1
+    for _, _, _, _, path, options, tag, *_ in mounts:
+        needed = {"nosuid", "rw" if path == "/tmp" else "ro"}
+        needed.add("noexec" if path in ("/dev/null", "/dev/urandom") else "nodev")
+        assert needed <= set(options.split(",")) and tag == "-", (path, options, tag)
+    scratch = [mount for mount in mounts if mount[4] == "/tmp"]
+    assert len(scratch) == (2 if role == "executor" else 1)
+    assert ("noexec" in scratch[-1][5]) == (role == "executor")
