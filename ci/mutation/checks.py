@@ -103,9 +103,9 @@ def run(command: str, checks: list[Check], **variables: str) -> tuple[Check | No
     return failed, usage.ru_utime + usage.ru_stime
 
 
-def find_programs(workspace: Workspace) -> Iterator[Program]:
+def find_programs(workspace: Workspace, is_quick: bool) -> Iterator[Program]:
     tests = workspace.introspect("tests")
-    for suite in ("unit", "corpus"):
+    for suite in ["unit"] if is_quick else ["unit", "corpus"]:
         for test in (test for test in tests if test["suite"][0].endswith(f":{suite}")):
             target = os.path.relpath(test["cmd"][0], workspace.build)
             inputs = [
@@ -170,7 +170,7 @@ def build_switched(workspace: Workspace, numbers: dict[Mutant, int], target: str
 
 
 def try_switched(
-    sources: dict[str, str], numbers: dict[Mutant, int], jobs: int
+    sources: dict[str, str], numbers: dict[Mutant, int], jobs: int, is_quick: bool
 ) -> Iterator[tuple[Mutant, str]]:
     """Yields each mutant that is caught, and by what."""
     workspace = Workspace("switched", sources, jobs, *OPTIONS)
@@ -179,7 +179,7 @@ def try_switched(
     if not (workspace.build / "build.ninja").exists():
         workspace.write({})
     alive = dict(numbers)
-    for program in find_programs(workspace):
+    for program in find_programs(workspace, is_quick):
         if not alive:
             return
         print(f"== {program.target}: {len(alive)} mutants", file=sys.stderr)
@@ -208,7 +208,7 @@ def try_switched(
 
 
 def try_rebuilt(
-    sources: dict[str, str], mutants: list[Mutant], jobs: int
+    sources: dict[str, str], mutants: list[Mutant], jobs: int, is_quick: bool
 ) -> Iterator[tuple[Mutant, str]]:
     """The same for mutants that each need a build of their own, such as those of an enum."""
     workspace = Workspace("rebuilt", sources, jobs, *OPTIONS)
@@ -216,7 +216,7 @@ def try_rebuilt(
         return
     print(f"== {len(mutants)} mutants that are each built anew", file=sys.stderr)
     workspace.write({})
-    programs = list(find_programs(workspace))
+    programs = list(find_programs(workspace, is_quick))
     if complaints := workspace.make(*(program.target for program in programs)):
         raise MutationError(complaints)
     originals = {}

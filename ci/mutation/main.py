@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     add("--resume", action="store_true", help="try only the new mutants, and those missed before")
     add("--list", action="store_true", help="print the mutants, and run nothing")
     add("--confinement", action="store_true", help="drop steps of src/confine and src/keeper")
-    add("--quick", action="store_true", help="with --confinement: leave out the whole suites")
+    add("--quick", action="store_true", help="leave out the corpus, or the whole suites")
     add("--proofs", action="store_true", help="put what is missed before the proofs too; slow")
     add("--jobs", type=int, default=os.cpu_count(), help="how many programs may run at once")
     return parser.parse_args()
@@ -97,8 +97,8 @@ def judge(
     switched = {mutant: number for mutant, number in alive.items() if switches.can_switch(mutant)}
     rebuilt = [mutant for mutant in alive if mutant not in switched]
     for trial in (
-        checks.try_switched(sources, switched, options.jobs),
-        checks.try_rebuilt(sources, rebuilt, options.jobs),
+        checks.try_switched(sources, switched, options.jobs, options.quick),
+        checks.try_rebuilt(sources, rebuilt, options.jobs, options.quick),
     ):
         for mutant, verdict in trial:
             del alive[mutant]

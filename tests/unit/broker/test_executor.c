@@ -288,3 +288,22 @@ TEST(another_descriptors_error_is_not_the_channels)
     assert_true(executor_write(&alone.loop, &alone.executor, &alone.outbox, true));
     assert_false(alone.executor.process.died_unread);
 }
+
+TEST(a_read_takes_64_kib_or_4_kib_once_either_stream_has_passed_its_cap)
+{
+    static const char *const streams[] = {"stdout", "stderr", NULL};
+    for (size_t i = 0; i < COUNT_OF(streams); i++) {
+        machine_reset();
+        start_calmly();
+        struct end *channel = start_run(",'limits':{'max_output_bytes':0}")->channel;
+        if (streams[i])
+            tell(channel,
+                 json("{'method':'output','params':{'stream':'%s','text':'x'}}", streams[i]));
+        machine_say(channel, SPAN("Content-Length: 999999\r\n\r\n"));
+        for (size_t excess = 0; excess < 2; excess++) {
+            channel->reads = 0;
+            machine_say(channel, span_of_string(repeat('x', (streams[i] ? 4096 : 65536) + excess)));
+            assert_int_equal(channel->reads, 1 + excess);
+        }
+    }
+}
