@@ -21,11 +21,12 @@ from workspace import BUILD, INVALID, MutationError, Workspace
 DRIVER = BUILD / "mutate" / "driver.o"
 # Unoptimised, which builds fastest. A variable that is left unset has the same value in every run.
 OPTIONS = (
-    "-Dtests=true", "-Dbroker_sanitizers=true", "-Dbuildtype=plain", "-Doptimization=0",
+    "-Dtests=true", "-Dbuildtype=plain", "-Doptimization=0",
     "-Db_colorout=never", "-Dwarning_level=0",
     "-Dc_args=-ftrivial-auto-var-init=pattern -ftrack-macro-expansion=0",
     f"-Dc_link_args={[str(DRIVER), '-Wl,--wrap=main']}",
 )  # fmt: skip
+SANITIZED = (*OPTIONS, "-Dbroker_sanitizers=true")
 SANITIZERS = "symbolize=0:max_allocation_size_mb=1024:allocator_may_return_null=1"
 HOMES = {"tests/broker-tests": "broker", "tests/system-tests": "reader"}
 INPUTS_PER_CHECK = 8
@@ -173,7 +174,7 @@ def try_switched(
     sources: dict[str, str], numbers: dict[Mutant, int], jobs: int, is_quick: bool
 ) -> Iterator[tuple[Mutant, str]]:
     """Yields each mutant that is caught, and by what."""
-    workspace = Workspace("switched", sources, jobs, *OPTIONS)
+    workspace = Workspace("switched", sources, jobs, *SANITIZED)
     if not numbers:
         return
     if not (workspace.build / "build.ninja").exists():
@@ -211,7 +212,20 @@ def try_rebuilt(
     sources: dict[str, str], mutants: list[Mutant], jobs: int, is_quick: bool
 ) -> Iterator[tuple[Mutant, str]]:
     """The same for mutants that each need a build of their own, such as those of an enum."""
-    workspace = Workspace("rebuilt", sources, jobs, *OPTIONS)
+    alive = list(mutants)
+    # Sanitizers make a build several times slower, and most mutants are caught without them.
+    for workspace, omits_corpus in (
+        (Workspace("plain", sources, jobs, *OPTIONS), True),
+        (Workspace("rebuilt", sources, jobs, *SANITIZED), is_quick),
+    ):
+        for mutant, verdict in rebuild_each(workspace, list(alive), omits_corpus):
+            alive.remove(mutant)
+            yield mutant, verdict
+
+
+def rebuild_each(
+    workspace: Workspace, mutants: list[Mutant], is_quick: bool
+) -> Iterator[tuple[Mutant, str]]:
     if not mutants:
         return
     print(f"== {len(mutants)} mutants that are each built anew", file=sys.stderr)
@@ -221,7 +235,7 @@ def try_rebuilt(
         raise MutationError(complaints)
     originals = {}
     for program in programs:
-        measure_program(workspace, program, 1, jobs)
+        measure_program(workspace, program, 1, workspace.jobs)
         originals[program.target] = (workspace.build / program.target).read_bytes()
     for mutant in mutants:
         workspace.write_mutant(mutant)
