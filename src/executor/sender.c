@@ -25,7 +25,7 @@ enum {
 };
 
 static struct {
-    _Atomic pthread_t owner; /* of the lock, which nobody holds while waiting */
+    _Atomic pthread_t owner; /* of the lock, which is never held while Python runs */
     volatile sig_atomic_t late_exit;
     int fd;
     size_t text_frame_bytes;
@@ -79,7 +79,7 @@ static void end_text(void)
     }
 }
 
-static int write_released(void)
+MUST_USE static int write_released(void)
 {
     while (sender.sent < sender.released) {
         size_t left = sender.released - sender.sent;
@@ -92,7 +92,7 @@ static int write_released(void)
     return 0;
 }
 
-static int flush(void)
+MUST_USE static int flush(void)
 {
     end_text();
     int error = write_released();
@@ -119,13 +119,13 @@ static void *carry(void *unused)
         if (!is_needed && sender.state == FLOOD)
             sender.state = CALM;
         sender.writes = 0;
-        unlock();
+        sender.owner = 0; /* unlock might wait for the lock, whose next owner may be joining us */
     }
     return unused;
 }
 
 /* The new thread blocks every signal, so that they go where the program expects them. */
-static bool start_carrier(void)
+MUST_USE static bool start_carrier(void)
 {
     pthread_attr_t attributes;
     sigset_t all, before;
@@ -166,7 +166,7 @@ static struct span take_piece(struct cursor *text)
     return cursor_take(text, size);
 }
 
-static int print(bool is_stdout, struct cursor *text)
+MUST_USE static int print(bool is_stdout, struct cursor *text)
 {
     if (is_stdout && text->at == 0)
         count_write();
@@ -181,7 +181,8 @@ static int print(bool is_stdout, struct cursor *text)
         buffer_put(&sender.queue, is_stdout ? SPAN(HEADER TEXT_START("stdout"))
                                             : SPAN(HEADER TEXT_START("stderr")));
     text_put_escaped(&sender.queue, piece);
-    return is_stdout && sender.state == FLOOD ? 0 : flush();
+    /* If the carrier found the channel full, the program must wait as well. */
+    return is_stdout && sender.state == FLOOD && sender.sent == sender.released ? 0 : flush();
 }
 
 int sender_print(bool is_stdout, struct cursor *text)

@@ -1,5 +1,9 @@
 """A flood of prints leaves in large frames. No way of ending loses it, and nothing passes it."""
 
+import signal
+import time
+from pathlib import Path
+
 import pytest
 
 COUNT = 3000
@@ -112,3 +116,26 @@ def test_print_follows_a_stream_that_the_program_has_changed(box, change, printe
 
 def test_a_closed_stream_refuses_a_print(box):
     assert box.error("import sys\nsys.stdout.close()\nprint(1)")["type"] == "ValueError"
+
+
+def test_a_slow_flood_waits_for_a_broker_that_does_not_read(box):
+    """Each line leaves before its frame is full, so a full frame can't be what makes it wait."""
+    code = f"""
+import time
+{FLOOD}
+times = []
+for _ in range(1000):
+    print('x' * 1000)
+    times.append(time.monotonic())
+    time.sleep(0.0002)
+times
+"""
+    box.start(code, stream=True)
+    box.receive()
+    box.process.send_signal(signal.SIGSTOP)
+    stopped = time.monotonic()
+    time.sleep(1)
+    resumed = time.monotonic()
+    box.process.send_signal(signal.SIGCONT)
+    room = int(Path("/proc/sys/net/core/wmem_default").read_text())
+    assert sum(stopped < at < resumed for at in box.outcome()["value"]) < room / 1000 + 100
