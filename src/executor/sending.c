@@ -78,9 +78,12 @@ MUST_USE static bool send_text(PyObject *module, bool is_stdout, const char *byt
 /* As the write method of a text stream. Only a lone surrogate has no UTF-8. */
 static PyObject *write_text(PyObject *module, bool is_stdout, PyObject *text)
 {
-    if (!PyUnicode_Check(text))
-        return PyErr_Format(PyExc_TypeError, "write() argument must be str, not %V",
-                            PyType_GetName(Py_TYPE(text)), "that");
+    if (!PyUnicode_Check(text)) {
+        PyObject *type = PyType_GetName(Py_TYPE(text));
+        PyErr_Format(PyExc_TypeError, "write() argument must be str, not %V", type, "that");
+        Py_XDECREF(type);
+        return NULL;
+    }
     Py_ssize_t size;
     PyObject *escaped = NULL;
     const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
@@ -173,7 +176,7 @@ PyMethodDef sending_functions[] = {
 
 static void exit_on_signal(int number)
 {
-    sender_exit(128 + number);
+    sender_exit(128 + number); /* NOLINT(bugprone-signal-handler,cert-sig30-c): see sender.h */
 }
 
 /* This handler is used once. The instruction then faults again, and the kernel ends the process. */
@@ -188,17 +191,16 @@ void sending_guard_exits(void)
     static const int fatal[] = {SIGTERM, SIGABRT, SIGALRM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
     for (size_t i = 0; i < COUNT_OF(fatal); i++)
         signal(fatal[i], exit_on_signal);
-
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-    struct sigaction once = {.sa_handler = drain_on_fault,
-                             .sa_flags = (int)(SA_RESETHAND | SA_ONSTACK)};
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
-        sigaction(faults[i], &once, NULL);
 }
 
 void sending_prepare(void)
 {
     static char stack[1 << 16]; /* for a fault that is the main stack's overflow */
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    struct sigaction once = {.sa_handler = drain_on_fault,
+                             .sa_flags = (int)(SA_RESETHAND | SA_ONSTACK)};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigaction(faults[i], &once, NULL);
     (void)!atexit(sender_drain);
 }

@@ -8,7 +8,8 @@ extern PyMethodDef sending_functions[];
 
 /*
  * With both of these, an executor that exits or crashes first sends what it holds. The first is for
- * the template, before its filters: --syscalls strict has no sigaltstack.
+ * the template. It comes before the filters, since --syscalls strict has no sigaltstack, and before
+ * the preloaded modules, which may handle faults themselves.
  */
 void sending_prepare(void);
 void sending_guard_exits(void);

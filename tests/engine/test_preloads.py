@@ -1,4 +1,4 @@
-"""Modules that can't be preloaded."""
+"""Preloaded modules that leave something behind in the template."""
 
 import pytest
 from harness import cli
@@ -38,3 +38,11 @@ def test_a_native_thread_is_an_error_that_names_the_module(public_folder):
     (public_folder / "native.py").write_text(f"import ctypes\nc = ctypes.CDLL(None)\n{start}")
     done = cli("run", "--packages", public_folder, "--preload", "native", "-", input="1")
     assert (done.returncode, "--preload native" in done.stderr) == (4, True)
+
+
+def test_its_handler_for_faults_stays_in_place(start_box, public_folder):
+    """Runtimes for WebAssembly, for one, handle their own faults."""
+    handler = "import signal\nheard = []\nsignal.signal(signal.SIGSEGV, lambda *_: heard.append(1))"
+    (public_folder / "trapping.py").write_text(handler)
+    box = start_box("--packages", public_folder, "--preload", "trapping", "--unrestricted")
+    assert box.value("import signal, trapping\nsignal.raise_signal(11)\ntrapping.heard") == [1]
