@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -106,8 +107,10 @@ MUST_USE static bool keep_only(int first_kept, const int kept[3], struct fault *
 MUST_USE static bool fork_keeper(struct launch *launch, struct broker_kit *kit, struct fault *fault)
 {
     const struct settings *settings = launch->settings;
-    const char *named = settings->audit_log ? strstr(settings->audit_log, "/fd/") : NULL;
-    int ends[2], log = named ? (int)strtol(named + strlen("/fd/"), NULL, 10) : -1;
+    const char *path = settings->audit_log ? settings->audit_log : "";
+    bool is_descriptor =
+        fnmatch("/dev/fd/*", path, 0) == 0 || fnmatch("/proc/self/fd/*", path, 0) == 0;
+    int ends[2], log = is_descriptor ? (int)strtol(strrchr(path, '/') + 1, NULL, 10) : -1;
     pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
     if (pid == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||

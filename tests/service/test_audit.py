@@ -283,3 +283,25 @@ def test_a_failed_reopening_says_why_and_keeps_the_old_file(audited, log, folder
 def test_sighup_without_a_log_does_no_harm(server):
     server.process.send_signal(signal.SIGHUP)
     server.connect().assert_serves()
+
+
+@pytest.mark.parametrize("folder_of_descriptors", ["/dev/fd", "/proc/self/fd"])
+def test_a_log_on_an_inherited_descriptor_can_be_reopened(log, folder_of_descriptors):
+    with log.open("w") as file:
+        log.chmod(0o666)
+        fd = file.fileno()
+        with Stdio("--audit-log", f"{folder_of_descriptors}/{fd}", pass_fds=[fd]) as broker:
+            broker.assert_serves()
+            broker.process.send_signal(signal.SIGHUP)
+            wait_for_record(log, "reopen")
+
+
+@pytest.mark.parametrize("name", ["3", "4.log"])
+def test_no_name_of_a_log_leaves_the_token_or_the_listener_with_the_keeper(folder, name):
+    (folder / "fd").mkdir()
+    (folder / "token").write_text("secret")
+    with Server("--token-file", folder / "token", "--audit-log", folder / "fd" / name) as server:
+        (keeper,) = (pid for pid, role in server.children().items() if role == "glovebox-keep")
+        held = [os.readlink(link) for link in Path(f"/proc/{keeper}/fd").iterdir()]
+    assert str(folder / "token") not in held
+    assert sum(target.startswith("socket:") for target in held) == 1  # That is to the broker.
