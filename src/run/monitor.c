@@ -5,7 +5,7 @@
 #include "wire/text.h"
 
 /* A handler says false, having changed nothing, if the message has the wrong shape. */
-static bool handle_output(struct connection *connection, const struct rpc_message *message)
+MUST_USE static bool handle_output(struct connection *connection, const struct rpc_message *message)
 {
     static const struct field fields[] = {{"stream", FIELD_STRING}, {"text", FIELD_STRING}};
     struct span values[COUNT_OF(fields)];
@@ -18,7 +18,7 @@ static bool handle_output(struct connection *connection, const struct rpc_messag
     return true;
 }
 
-static bool handle_call(struct connection *connection, const struct rpc_message *message)
+MUST_USE static bool handle_call(struct connection *connection, const struct rpc_message *message)
 {
     static const struct field fields[] = {{"tool", FIELD_STRING}, {"args", FIELD_OBJECT}};
     struct span values[COUNT_OF(fields)];
@@ -29,7 +29,8 @@ static bool handle_call(struct connection *connection, const struct rpc_message 
 }
 
 /* What a transfer says is for the engine and the orchestrator to agree on. */
-static bool handle_transfer(struct connection *connection, const struct rpc_message *message)
+MUST_USE static bool handle_transfer(struct connection *connection,
+                                     const struct rpc_message *message)
 {
     if (!connection->run->request.allows_transfers || field_type_of(message->body) != FIELD_OBJECT)
         return false;
@@ -62,7 +63,7 @@ static bool are_files(struct span files)
     return true;
 }
 
-static bool handle_result(struct connection *connection, const struct rpc_message *message)
+MUST_USE static bool handle_result(struct connection *connection, const struct rpc_message *message)
 {
     enum {
         STATUS,

@@ -1,6 +1,7 @@
 /*
  * The one error convention. A function that can fail is MUST_USE and returns false. If there is
  * more than one way to fail, it fills in a fault for its caller, who reports it or passes it on.
+ * A wrapper of a system call fails as that call does, and a parser returns its own kind of verdict.
  */
 #pragma once
 

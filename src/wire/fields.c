@@ -47,8 +47,8 @@ static size_t find_field(struct span key, const struct field *fields, size_t cou
     return i;
 }
 
-static enum fields_fault store_value(const struct field *field, bool repeated, struct span value,
-                                     struct span *slot)
+MUST_USE static enum fields_fault store_value(const struct field *field, bool repeated,
+                                              struct span value, struct span *slot)
 {
     enum field_type type = field_type_of(value);
     *slot = !repeated && (field->types & type) ? value : SPAN_EMPTY;

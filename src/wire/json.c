@@ -17,7 +17,7 @@ static inline bool accept_after_space(struct cursor *cursor, uint8_t wanted)
     return cursor_accept(cursor, wanted);
 }
 
-static inline bool skip_digits(struct cursor *cursor)
+MUST_USE static inline bool skip_digits(struct cursor *cursor)
 {
     size_t start = cursor->at;
     while (ascii_is_digit(cursor_peek(cursor)))
@@ -25,7 +25,7 @@ static inline bool skip_digits(struct cursor *cursor)
     return cursor->at > start;
 }
 
-static inline bool skip_number(struct cursor *cursor)
+MUST_USE static inline bool skip_number(struct cursor *cursor)
 {
     cursor_accept(cursor, '-');
     if (!cursor_accept(cursor, '0') && !skip_digits(cursor))
@@ -40,7 +40,7 @@ static inline bool skip_number(struct cursor *cursor)
 }
 
 /* What follows a backslash. The grammar lets a surrogate stand alone, and so do we. */
-static bool skip_escape(struct cursor *cursor)
+MUST_USE static bool skip_escape(struct cursor *cursor)
 {
     int byte = cursor_next(cursor);
     if (byte != 'u')
@@ -57,7 +57,7 @@ static inline bool is_plain(int byte)
     return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
 }
 
-static bool skip_string(struct cursor *cursor)
+MUST_USE static bool skip_string(struct cursor *cursor)
 {
     if (!cursor_accept(cursor, '"'))
         return false;
@@ -71,7 +71,7 @@ static bool skip_string(struct cursor *cursor)
     }
 }
 
-static bool skip_word(struct cursor *cursor, const char *word, size_t size)
+MUST_USE static bool skip_word(struct cursor *cursor, const char *word, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         if (!cursor_accept(cursor, (uint8_t)word[i]))
@@ -79,7 +79,7 @@ static bool skip_word(struct cursor *cursor, const char *word, size_t size)
     return true;
 }
 
-static inline bool skip_scalar(struct cursor *cursor)
+MUST_USE static inline bool skip_scalar(struct cursor *cursor)
 {
     switch (cursor_peek(cursor)) {
     case '"':
@@ -95,7 +95,7 @@ static inline bool skip_scalar(struct cursor *cursor)
 }
 
 /* What comes before a value inside a container: in an object, a key and a colon. */
-static inline bool take_key(struct cursor *cursor, uint8_t closer, struct span *key)
+MUST_USE static inline bool take_key(struct cursor *cursor, uint8_t closer, struct span *key)
 {
     skip_space(cursor);
     size_t start = cursor->at;
@@ -159,7 +159,7 @@ struct json_walk json_walk_begin(struct span document)
     return walk;
 }
 
-static bool take_member(struct json_walk *walk, struct span *key, struct span *value)
+MUST_USE static bool take_member(struct json_walk *walk, struct span *key, struct span *value)
 {
     struct cursor *cursor = &walk->cursor;
     if (accept_after_space(cursor, walk->closer)) {
