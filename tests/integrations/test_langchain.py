@@ -7,12 +7,13 @@ import json
 import subprocess
 import sys
 import threading
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import glovebox
 import pytest
 from glovebox.integrations.langchain import ONE_AT_A_TIME, code_tool
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
@@ -28,6 +29,7 @@ from langchain_core.tools import (
 )
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from langgraph.store.memory import InMemoryStore
@@ -231,6 +233,15 @@ def test_a_retry_policy_repeats_only_the_call_that_failed(sandbox, invoke):
     assert acts == [("charge", 1)]
 
 
+def test_retrying_middleware_repeats_only_the_call_that_failed(sandbox, invoke):
+    acts = []
+    run_python = code_tool([flaky([ConnectionError()]), *shop(acts)], sandbox=sandbox)
+    middleware = [ToolRetryMiddleware(initial_delay=0)]
+    agent = agent_for(run_python, "charge(1)\nfetch()", middleware=middleware)
+    assert results(invoke(agent, GO))[0].content == "[value]\n'fetched'"
+    assert acts == [("charge", 1)]
+
+
 def test_handle_tool_errors_gives_any_exception_to_the_program(sandbox):
     run_python = code_tool([flaky([KeyError("k")])], sandbox=sandbox, handle_tool_errors=True)
     assert "ToolError" in run_python.invoke({"code": "fetch()"})
@@ -266,6 +277,62 @@ def test_each_answer_is_for_one_call_and_no_tool_runs_twice(sandbox, invoke, mak
     (result,) = results(invoke(agent, Command(resume=False)))
     assert result.content.startswith("[stdout]\ncharged 1\nrefunded 120\nrefused\n")
     assert acts == [("charge", 1), ("refund", 120), ("charge", 2)]
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_an_old_yes_approves_no_later_call(sandbox, invoke, durability):
+    def go_on(given):
+        return invoke(agent, given, durability=durability)
+
+    acts, program = [], "refund(1), fetch(), refund(2), refund(3), refund(4)"
+    agent = agent_for(code_tool([flaky([KeyError()]), *shop(acts)], sandbox=sandbox), program)
+    go_on(GO)
+    with pytest.raises(KeyError):
+        go_on(Command(resume=True))
+    assert asked(go_on(None)) == [{"refund": 2}]
+    assert asked(go_on(Command(resume=True))) == [{"refund": 3}]
+    (third,) = go_on(None)["__interrupt__"]
+    assert asked(go_on(Command(resume={third.id: False}))) == [{"refund": 4}]
+    assert acts == [("refund", 1), ("refund", 2)]
+
+
+@pytest.mark.anyio
+async def test_an_old_yes_is_erased_from_a_database_around_a_nested_agent(sandbox):
+    acts = []
+    model = Scripted(messages=iter([calling(REFUNDS)]))
+    agent = create_agent(model, [code_tool(shop(acts), sandbox=sandbox)])
+    graph = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+    async with AsyncSqliteSaver.from_conn_string(":memory:") as saver:
+        graph = graph.compile(checkpointer=saver)
+        for given, euros in [(GO, 120), (Command(resume=True), 80), (None, 80)]:
+            assert asked(await graph.ainvoke(given, THREAD)) == [{"refund": euros}]
+    assert acts == [("charge", 1), ("refund", 120)]
+
+
+@pytest.mark.parametrize("make", [agent_for, graph_for])
+def test_a_paused_program_outlives_an_update_of_the_state(sandbox, invoke, make):
+    acts = []
+    agent = make(code_tool(shop(acts), sandbox=sandbox), "charge(1), refund(2)")
+    invoke(agent, GO)
+    agent.update_state(THREAD, {"messages": []})
+    assert results(invoke(agent, Command(resume=True)))[0].status == "success"
+    assert acts == [("charge", 1), ("refund", 2)]
+
+
+def test_a_later_message_runs_again_though_its_call_has_the_same_id_and_code(sandbox, invoke):
+    acts = []
+    graph = graph_for(code_tool(shop(acts), sandbox=sandbox), "charge(1)")
+    invoke(graph, GO)
+    invoke(graph, GO)
+    assert acts == [("charge", 1)] * 2
+
+
+def test_two_calls_with_the_same_id_and_code_pause_apart(sandbox):
+    message = AIMessage("", tool_calls=calling("refund(1)").tool_calls * 2)
+    tools = [code_tool(shop([]), sandbox=sandbox)]
+    agent = create_agent(Scripted(messages=iter([message])), tools, checkpointer=InMemorySaver())
+    first, second = agent.invoke(GO, THREAD)["__interrupt__"]
+    assert first.id != second.id
 
 
 def test_a_new_agent_and_sandbox_resume_from_the_checkpoint_alone(invoke):
@@ -349,6 +416,18 @@ def test_a_plain_tool_node_gives_no_program_the_answer_to_another_tool(sandbox, 
     assert asked(invoke(graph, {"messages": [message]})) == [{"refund": 9}]
     assert results(invoke(graph, Command(resume=True)))[0].content == ONE_AT_A_TIME
     assert acts == [("refund", 9)]
+
+
+def test_a_plain_tool_node_may_keep_its_messages_under_another_name(sandbox):
+    class Chat(TypedDict):
+        chat: list
+
+    node = ToolNode([code_tool([], sandbox=sandbox)], messages_key="chat")
+    graph = StateGraph(Chat).add_node(node).add_edge(START, "tools")
+    state = graph.compile(checkpointer=InMemorySaver()).invoke(
+        {"chat": [calling("1", "2")]}, THREAD
+    )
+    assert [message.content for message in state["chat"]] == ["[value]\n1", ONE_AT_A_TIME]
 
 
 def test_a_plain_tool_node_that_cannot_pause_runs_every_program(sandbox):

@@ -146,6 +146,11 @@ def test_errors_meant_for_the_model_reach_the_program(sandbox, error):
     )
 
 
+def test_a_lone_surrogate_is_an_error_in_the_program(sandbox):
+    output = make(sandbox, shop([]), "charge(chr(0xD800))").run_sync("go").output
+    assert "invalid arguments" in output and "surrogates not allowed" in output
+
+
 @pytest.mark.parametrize(("error", "raised"), [(KeyError, KeyError), (CallDeferred, UserError)])
 def test_any_other_exception_ends_the_program_and_the_run(sandbox, error, raised):
     def broken():
@@ -240,6 +245,20 @@ def test_each_approval_is_for_one_call_and_no_tool_runs_twice(sandbox):
     assert "charged 1\nrefunded 120 {'by': 'bo'}\nrefunded 8 None" in done.output
     assert "resumed already" in answer(agent, first, True).output
     assert acts == [("charge", 1), ("refund", 120), ("refund", 8), ("charge", 2)]
+
+
+def test_a_second_approval_is_for_the_arguments_that_were_shown(sandbox):
+    def refund(ctx: RunContext, euros: int):
+        if ctx.tool_call_metadata != {"by": "manager"}:
+            raise ApprovalRequired
+        acts.append(euros)
+
+    acts = []
+    agent = make(sandbox, [refund], "refund(120)")
+    second = answer(agent, agent.run_sync("go"), ToolApproved(override_args={"euros": 8}))
+    assert second.output.metadata["c0"]["arguments"] == {"euros": 8}
+    answer(agent, second, True, {"c0": {"by": "manager"}})
+    assert acts == [8]
 
 
 @pytest.mark.parametrize(

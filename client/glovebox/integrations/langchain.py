@@ -24,7 +24,9 @@ from langgraph._internal._constants import (
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
+    NULL_TASK_ID,
     PULL,
+    RESUME,
 )
 from langgraph.errors import GraphInterrupt, is_invalid_resume
 from langgraph.graph import END, START, StateGraph
@@ -98,14 +100,14 @@ def code_tool(
     def run(code: str, config: RunnableConfig, runtime: ToolRuntime[Any, Any] = _NONE) -> Any:
         _refuse_shared_answer(name, runtime)
         program = _Program(box, node, schemas, code, runtime)
-        return _conclude(program.graph().invoke({}, _for_program(config, runtime)))
+        return _conclude(program.graph().invoke({}, _for_program(config, runtime, code)))
 
     async def run_async(
         code: str, config: RunnableConfig, runtime: ToolRuntime[Any, Any] = _NONE
     ) -> Any:
         _refuse_shared_answer(name, runtime)
         program = _Program(box, node, schemas, code, runtime)
-        return _conclude(await program.graph().ainvoke({}, _for_program(config, runtime)))
+        return _conclude(await program.graph().ainvoke({}, _for_program(config, runtime, code)))
 
     return StructuredTool.from_function(
         run,
@@ -146,7 +148,10 @@ class _Program:
             with driver.calling(), self._preparing(state, config, name, arguments) as inputs:
                 return self._result(name, self._node.invoke(*inputs))
 
-        return self._after(driver, driver.run(self._tools(call)), state)
+        outcome = driver.run(self._tools(call))
+        if isinstance(outcome, Paused) and (erasure := _drop_old_answer(config)):
+            config["configurable"][CONFIG_KEY_CHECKPOINTER].put_writes(*erasure)
+        return self._after(driver, outcome, state)
 
     async def _run_async(self, state: _State, config: RunnableConfig) -> _State:
         driver = Driver(self._sandbox, self._code, state.get("paused"), state.get("decision"))
@@ -155,7 +160,10 @@ class _Program:
             with driver.calling(), self._preparing(state, config, name, arguments) as inputs:
                 return self._result(name, await self._node.ainvoke(*inputs))
 
-        return self._after(driver, await driver.run_async(self._tools(on_this_loop(call))), state)
+        outcome = await driver.run_async(self._tools(on_this_loop(call)))
+        if isinstance(outcome, Paused) and (erasure := _drop_old_answer(config)):
+            await config["configurable"][CONFIG_KEY_CHECKPOINTER].aput_writes(*erasure)
+        return self._after(driver, outcome, state)
 
     def _tools(self, call: Callable[..., Any]) -> list[Tool]:
         return [_as_tool(each, functools.partial(call, each["name"])) for each in self._schemas]
@@ -255,6 +263,23 @@ def _conclude(state: _State) -> tuple[str, dict[str, bytes] | None]:
     return report.text, report.files or None
 
 
+def _drop_old_answer(config: RunnableConfig) -> tuple[RunnableConfig, list[Any], str] | None:
+    """An answer that came before a question is not for that question.
+
+    LangGraph keeps the value of `Command(resume=value)` in the outermost checkpoint, and offers it
+    again at each `invoke` until that step ends. This takes it from the current `invoke`, and
+    returns the arguments of `put_writes` that erase it from the checkpoint.
+    """
+    settings = config["configurable"]
+    read_answer = settings[CONFIG_KEY_SCRATCHPAD].get_null_resume
+    if read_answer(False) is None:
+        return None
+    read_answer(True)
+    namespace, checkpoint_id = min(settings["checkpoint_map"].items())
+    place = {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    return patch_config(config, configurable=place), [(RESUME, None)], NULL_TASK_ID
+
+
 def _refuse_shared_answer(name: str, runtime: Any) -> None:
     """The calls of a plain ToolNode share one answer, so a yes for one could go to another.
 
@@ -264,30 +289,43 @@ def _refuse_shared_answer(name: str, runtime: Any) -> None:
         return
     if runtime.config["metadata"].get("langgraph_path", [None])[0] != PULL:
         return
-    state = runtime.state
-    messages = (
-        state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
-    )
-    for message in reversed(messages if isinstance(messages, list) else []):
-        if isinstance(message, AIMessage):
-            ids = [call["id"] for call in message.tool_calls if call["name"] == name]
-            if runtime.tool_call_id in ids[1:] or 0 < len(ids) < len(message.tool_calls):
-                raise ToolException(ONE_AT_A_TIME)
-            return
+    if message := _calling_message(runtime):
+        ids = [call["id"] for call in message.tool_calls if call["name"] == name]
+        if runtime.tool_call_id in ids[1:] or 0 < len(ids) < len(message.tool_calls):
+            raise ToolException(ONE_AT_A_TIME)
 
 
-def _for_program(config: RunnableConfig, runtime: Any) -> RunnableConfig:
+def _calling_message(runtime: Any) -> AIMessage | None:
+    """The state is a list of messages, or has one under a name that the graph's author chose."""
+    state = getattr(runtime.state, "__dict__", None) or runtime.state
+    for messages in state.values() if isinstance(state, dict) else [state]:
+        if isinstance(messages, list):
+            last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
+            if last and any(call["id"] == runtime.tool_call_id for call in last.tool_calls):
+                return last
+    return None
+
+
+def _for_program(config: RunnableConfig, runtime: Any, code: str) -> RunnableConfig:
     if config.get("configurable", {}).get(CONFIG_KEY_DURABILITY) == "exit":
         # LangGraph would not save a finished program, and would run it again with its node.
         config = patch_config(config, configurable={CONFIG_KEY_DURABILITY: "async"})
     if runtime is None or CONFIG_KEY_SCRATCHPAD not in config["configurable"]:
         return config
-    return _apart(config, config["configurable"]["checkpoint_ns"], str(runtime.tool_call_id))
+    parent = config["configurable"]["checkpoint_ns"]
+    message = _calling_message(runtime)
+    ids = [call["id"] for call in message.tool_calls] if message else []
+    if message and message.id and ids.count(runtime.tool_call_id) == 1:
+        # The namespace ends in the task's id, which `update_state` changes. The message's stays.
+        parent = f"{parent.rpartition(':')[0]}:{_id_for(message.id)}"
+    # A call that is made again, as by a retry, goes on from its checkpoint.
+    config = patch_config(config, configurable={CONFIG_KEY_RESUMING: True})
+    return _apart(config, parent, f"{runtime.tool_call_id} {code}")
 
 
 def _apart(config: RunnableConfig, parent: str, call_id: str, **members: Any) -> RunnableConfig:
     """A graph that this call starts finds its checkpoint by the call's id, and not by its turn."""
-    place = f"{parent}|call:{uuid.uuid5(uuid.NAMESPACE_OID, call_id)}"
+    place = f"{parent}|call:{_id_for(call_id)}"
     scratchpad = dataclasses.replace(
         config["configurable"][CONFIG_KEY_SCRATCHPAD],
         subgraph_counter=itertools.count().__next__,
@@ -296,6 +334,11 @@ def _apart(config: RunnableConfig, parent: str, call_id: str, **members: Any) ->
     return patch_config(
         config, configurable={"checkpoint_ns": place, CONFIG_KEY_SCRATCHPAD: scratchpad}
     )
+
+
+def _id_for(text: str) -> uuid.UUID:
+    """In a namespace, `|` and `:` have a meaning."""
+    return uuid.uuid5(uuid.NAMESPACE_OID, ascii(text))
 
 
 def _with_agents_runtime(request: Any, execute: Callable[[Any], Any]) -> Any:

@@ -30,7 +30,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypedDict
 
 from .. import Pause, Paused, Sandbox, Tool, ToolError, decision
@@ -200,13 +200,15 @@ class _Program:
         if is_pending := decision() is not None:
             if not decision():
                 return self._approval or ToolDenied()
-            call_id, metadata = self._paused.get("tool_call_id") or call_id, self._metadata
-            if (
-                isinstance(self._approval, ToolApproved)
-                and self._approval.override_args is not None
-            ):
-                arguments = self._approval.override_args
-        call = ToolCallPart(name, to_json(arguments).decode(), call_id)
+            metadata = self._metadata
+            if "tool_call_id" in self._paused:  # An earlier approval may have edited the arguments.
+                call_id, arguments = self._paused["tool_call_id"], self._paused["arguments"]
+            if (edited := getattr(self._approval, "override_args", None)) is not None:
+                arguments = edited
+        try:
+            call = ToolCallPart(name, to_json(arguments).decode(), call_id)
+        except PydanticSerializationError as error:  # A string has a lone surrogate.
+            raise ToolError(f"invalid arguments: {error}") from None
         try:
             return await self._manager.handle_call(
                 call, approved=is_pending, metadata=metadata, wrap_validation_errors=False
