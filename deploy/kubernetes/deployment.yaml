@@ -33,7 +33,8 @@ spec:
           type: Localhost
           localhostProfile: glovebox.json
         # On nodes with AppArmor, whose default profile forbids mounts, load
-        # deploy/apparmor/glovebox and add this. Other nodes would refuse the pod for it.
+        # deploy/apparmor/glovebox, or deploy/apparmor-3/glovebox for AppArmor 3, and add this.
+        # Other nodes would refuse the pod for it.
         # appArmorProfile: {type: Localhost, localhostProfile: glovebox}
       containers:
         - name: glovebox

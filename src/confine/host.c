@@ -15,7 +15,7 @@ static const char filtered[] =
     "seccomp=deploy/seccomp.json, or under systemd use deploy/glovebox.service.";
 static const char no_mounts[] =
     "The container's AppArmor profile forbids mounts. Fix: load deploy/apparmor/glovebox on the "
-    "host and give --security-opt apparmor=glovebox.";
+    "host (deploy/apparmor-3/glovebox for AppArmor 3) and give --security-opt apparmor=glovebox.";
 static const char unknown[] =
     "The host must let ordinary users create user namespaces and mount in them. Fix: check the "
     "sysctls user.max_*_namespaces, AppArmor or SELinux denials, and that this is no chroot.";

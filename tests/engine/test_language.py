@@ -188,6 +188,15 @@ def test_the_main_thread_knows_its_ids(box):
     """)
 
 
+def test_the_c_library_knows_the_main_threads_id(box):
+    """glibc makes a thread's clock from its cached id, which a raw clone leaves stale."""
+    cached, real = box.value("""
+        import threading, time
+        [~(time.pthread_getcpuclockid(threading.get_ident()) >> 3), threading.get_native_id()]
+    """)
+    assert cached == real
+
+
 def test_random_numbers_differ_between_runs(box):
     code = """
         import os, random, tempfile, uuid

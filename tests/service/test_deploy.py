@@ -74,6 +74,12 @@ def test_the_profile_allows_all_that_a_program_may_call():
     assert "read" in needed and needed - ALLOWED == set()
 
 
+def test_the_profile_suits_newer_runc_and_both_architectures():
+    assert "openat2" in ALLOWED  # runc 1.3.3 calls it after it has loaded the profile
+    architectures = {each["architecture"] for each in PROFILE["archMap"]}
+    assert architectures == {"SCMP_ARCH_X86_64", "SCMP_ARCH_AARCH64"}
+
+
 def test_the_profile_refuses_what_glovebox_never_needs():
     assert PROFILE["defaultAction"] == "SCMP_ACT_ERRNO"
     assert not ALLOWED & {"ptrace", "bpf", "setns", "keyctl", "io_uring_setup", "fsopen", "chroot"}

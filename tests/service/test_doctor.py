@@ -134,12 +134,20 @@ def test_in_a_container_its_own_apparmor_profile_is_named(folder, label):
     """
     said = cli("doctor", executable=wrapped(folder, in_namespaces(script))).stderr
     assert "--security-opt apparmor=glovebox" in said and UBUNTU_FIX not in said
+    assert "deploy/apparmor-3/glovebox" in said
 
 
 @pytest.mark.parametrize("prefix", [[], refusing("acct")], ids=["plain", "in a container"])
 def test_a_namespace_limit_that_is_used_up_is_named(folder, prefix):
     doctor = cli("doctor", executable=wrapped(folder, with_limit("user", 1) + prefix))
     assert doctor.returncode == 4 and "user.max_*_namespaces" in doctor.stderr
+
+
+def test_runs_wait_for_the_kernel_to_free_dead_namespaces(folder):
+    """Any kernel frees a network namespace late, as Linux 6.1 does an IPC namespace."""
+    with Server(program=wrapped(folder, with_limit("net", 3))) as server:
+        peer = server.connect()
+        assert [peer.result(str(n))["value"] for n in range(30)] == list(range(30))
 
 
 def test_a_good_host_passes_every_layer():
