@@ -16,6 +16,8 @@ CONTRACTS = {
     r"wire/json\.[ch]": "json",
     r"wire/base64\.c": "base64",
     r"wire/text\.c": "text",
+    r"wire/http\.c": "http",
+    r"wire/websocket\.c": "websocket",
     r"wire/(fields|rpc)\.[ch]": "rpc",
     r"run/cap\.[ch]": "cap",
 }
