@@ -188,6 +188,7 @@ ssize_t kernel_write(int fd, struct span bytes)
     size_t wanted = bytes.size;
     /* Standard error is in blocking mode, so a write to it that doesn't fit would wait. */
     REQUIRE(fd != STDERR_FILENO || world.errors->queued + wanted <= world.errors->capacity);
+    world.referee.error_lines += fd == STDERR_FILENO;
     bytes.size = shorten(file, wanted);
     ssize_t size = is_doomed(CALL_WRITE, file) ? -1
                    : is_log                    ? write_log(file, bytes)

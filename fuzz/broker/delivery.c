@@ -235,7 +235,8 @@ void referee_on_executor_bytes(struct child *executor, struct span bytes)
     }
     if (!judged->received.bytes) {
         judged->received = tape_new(2 * world.settings.limits.of[LIMIT_MESSAGE_BYTES]);
-        referee_start_clocks(executor);
+        if (judged->continues == 0) /* a step's began with SIGCONT, and it may be over already */
+            referee_start_clocks(executor);
     }
     for (struct cursor cursor = cursor_over(bytes);
          collect_frame(&judged->received, &cursor, false); judged->received.size = 0) {

@@ -13,6 +13,20 @@ enum {
     BACKLOG_BYTES = 1 << 18,
 };
 
+/* A longer queue takes no new branch, so libFuzzer is told of each doubling to keep the input. */
+__attribute__((used, section("__libfuzzer_extra_counters"))) static struct {
+    uint8_t to_executor[32], to_client[32];
+} lengths_seen[2]; /* while the broker works, and while it sleeps */
+
+static void note_queues(const struct job *job, bool is_asleep)
+{
+    const struct run *run = job->connection.run;
+    size_t inward = run ? outbox_pending(&run->to_executor).size : 0;
+    size_t outward = outbox_pending(&job->connection.to_peer).size;
+    lengths_seen[is_asleep].to_executor[__builtin_clz((uint32_t)inward | 1)] = 1;
+    lengths_seen[is_asleep].to_client[__builtin_clz((uint32_t)outward | 1)] = 1;
+}
+
 void inside_on_watch(struct client *client, const struct port *port)
 {
     struct judged_client *judged = &client->judged;
@@ -78,6 +92,7 @@ void inside_check_memory(void)
         const struct job *job = &judged->peer->job;
         const struct run *run = job->connection.run;
         size_t inward = run ? outbox_pending(&run->to_executor).size : 0;
+        note_queues(job, false);
         if (job->executor && backlog(judged->peer) > BACKLOG_BYTES &&
             job->executor->state == EXECUTOR_USED)
             REQUIRE(!(sim_watched(job->executor->process.channel.fd) & EPOLLIN));
@@ -101,6 +116,7 @@ void inside_check_rest(void)
         const struct job *job = client->judged.peer ? &client->judged.peer->job : NULL;
         if (!job)
             continue;
+        note_queues(job, true);
         service = job->service;
         places += job->ticket.has_place;
         REQUIRE(job->ticket.has_place == (job->executor != NULL));
