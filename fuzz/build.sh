@@ -1,6 +1,7 @@
 #!/bin/bash
 # fuzz/build.sh FOLDER [HARNESS...]: builds the harnesses, by default all, with the shipped sources.
 # It compiles with $CC $CFLAGS, and links with $CXX $CXXFLAGS $LIB_FUZZING_ENGINE.
+# If $CJSON_SOURCE names a folder with cJSON.c, that is built in, with the same instrumentation.
 # shellcheck disable=SC2086,SC2046 # flags and sources are lists of words
 set -euo pipefail
 shopt -s nullglob
@@ -11,14 +12,23 @@ cd "$(dirname "$0")/.."
 
 objects=$(mktemp -d)
 trap 'rm -rf "$objects"' EXIT
-flags="-std=gnu11 -D_GNU_SOURCE -Isrc -Ifuzz -I$objects $(pkg-config --cflags libcjson)"
-echo '#define BUILD_VERSION "0"' >"$objects/build_config.h"
-libraries=$(pkg-config --libs libcjson libmd)
+flags="-std=gnu11 -D_GNU_SOURCE -Isrc -Ifuzz -I$objects"
+libraries=$(pkg-config --libs libmd)
 wraps=-Wl$(printf ',--wrap=%s' malloc calloc realloc free cJSON_Parse SHA{1Final,256Final,256End})
 if [ "${SANITIZER:-}" != memory ]; then # MSan can't see into Jansson
     flags+=" -DFUZZ_WITH_JANSSON"
     libraries+=" -ljansson"
 fi
+
+if [ -n "${CJSON_SOURCE:-}" ]; then
+    flags+=" -DFUZZ_WITH_CJSON_SOURCE -I$CJSON_SOURCE"
+    libraries+=" $objects/cjson.o"
+    $CC $CFLAGS -c "$CJSON_SOURCE/cJSON.c" -o "$objects/cjson.o"
+else
+    flags+=" $(pkg-config --cflags libcjson)"
+    libraries+=" $(pkg-config --libs libcjson)"
+fi
+echo '#define BUILD_VERSION "0"' >"$objects/build_config.h"
 
 # Each of these two lists the sources of one harness.
 product() {
@@ -26,12 +36,15 @@ product() {
     case $1 in
     connection) printf '%s\n' src/broker/{job,places}.c ;;
     broker) printf '%s\n' src/broker/*.c | grep -v kernel.c ;;
+    reader) printf '%s\n' fuzz/reader/product.c src/broker/log.c ;;
+    keeper) printf '%s\n' fuzz/keeper/product.c ;;
     esac
 }
 
 judges() {
-    printf '%s\n' fuzz/{model,support,"$1"}/*.c
+    printf '%s\n' fuzz/{model,support,"$1"}/*.c | grep -v product.c
     [ "$1" != broker ] || printf '%s\n' fuzz/kernel/*.c
+    ! grep -q support/script.h "fuzz/$1.c" || echo fuzz/lines.c
 }
 
 # compile [FLAG...] <SOURCES

@@ -22,6 +22,8 @@ harnesses = {
   'broker': ['broker/calls.c', 'broker/children.c', 'broker/clients.c', 'broker/delivery.c',
              'broker/director.c', 'broker/inside.c', 'broker/letters.c', 'broker/records.c',
              'broker/supervision.c', simulated_kernel],
+  'keeper': ['keeper/product.c'],
+  'reader': ['reader/folder.c', 'reader/product.c'],
 }
 foreach name, sources : harnesses
   replay = executable('replay-' + name, name + '.c', 'replay.c', sources,

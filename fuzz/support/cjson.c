@@ -1,11 +1,15 @@
 #include "support/cjson.h"
 
 #include "model/value.h"
-#include "support/msan.h"
 #include "wire/fields.h"
 
 #include <cJSON.h>
 #include <stdlib.h>
+
+#ifdef FUZZ_WITH_CJSON_SOURCE
+#define MSAN_SEES_ALL
+#endif
+#include "support/msan.h"
 
 /*
  * MSan doesn't see what the distribution's cJSON writes, to the heap or to its own stack. So its

@@ -4,7 +4,7 @@
 #ifndef __has_feature
 #define __has_feature(feature) 0 /* NOLINT */
 #endif
-#if __has_feature(memory_sanitizer)
+#if __has_feature(memory_sanitizer) && !defined(MSAN_SEES_ALL)
 #include <sanitizer/msan_interface.h>
 #define MSAN_TRUST(bytes, size) __msan_unpoison(bytes, size)
 #define MSAN_PAUSE() __msan_scoped_disable_interceptor_checks()
