@@ -154,7 +154,7 @@ static void check_refusal(const struct session *session, struct span answer)
     size_t body_size = session->request->is_head ? 0 : take_number(&length);
     struct span head = span_slice(answer, 0, answer.size - body_size);
     if (session->request->is_head)
-        REQUIRE(memmem(session->request->head, session->request->size, "HEAD ", 5));
+        REQUIRE(memmem(session->request->head, session->request->size, "HEAD", 4));
     REQUIRE(span_ends(head, SPAN("\r\n\r\n")));
 }
 
