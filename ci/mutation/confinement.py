@@ -18,6 +18,7 @@ GLOVEBOX = '"$GLOVEBOX_BUILD/glovebox"'
 PROGRAMS = ("glovebox", "glovebox-executor")
 WEAKENED = tuple(f"adversarial/weakened/{name}" for name in (*PROGRAMS, "failing_malloc.so"))
 
+QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 DOCTOR = "doctor"
 NEAREST: dict[str, str] = tomllib.loads(Path(__file__).with_name("nearest.toml").read_text())
 WHOLE_SUITES = (
@@ -47,7 +48,7 @@ def find_failure(workspace: Workspace, command: str, seconds: int) -> str | None
     done = subprocess.run(
         [*UNSHARE.split(), "bash", "-c", script],
         cwd=ROOT,
-        env=os.environ | {"GLOVEBOX_BUILD": str(workspace.build)},
+        env=os.environ | QUICK_START | {"GLOVEBOX_BUILD": str(workspace.build)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -63,7 +64,7 @@ def describe(check: str) -> tuple[str, tuple[str, ...], str]:
         serve = f"{GLOVEBOX} serve --stdio --read-only {{shown}} {{flags}}"
         words = shlex.join(["--quiet", "--require-all", "--command", serve, *check.split()])
         return "payloads", PROGRAMS, f"{PYTHON} -B adversarial/run {words}"
-    pytest = f"{PYTHON} -B -m pytest -x -q {check}"
+    pytest = f"{PYTHON} -B -m pytest -x -q -p pytest_timeout --assert=plain {check}"
     if not check.startswith("adversarial"):
         return "other tests", PROGRAMS, pytest
     is_plain = re.search("test_(standing|template)", check)

@@ -20,7 +20,7 @@ import confinement
 import proving
 import switches
 from mutants import Mutant, all_drops, all_edits, list_mutants
-from workspace import ALIKE, BUILD, ROOT, SURVIVED, MutationError, Workspace
+from workspace import BUILD, ROOT, SURVIVED, MutationError
 
 EXPOSED = ("src/wire/", "src/run/", "src/broker/", "src/reader/")
 CONFINING = ("src/confine/", "src/keeper/")
@@ -103,9 +103,7 @@ def judge(
         for mutant, verdict in trial:
             del alive[mutant]
             yield mutant, verdict
-    release = Workspace("release", sources, options.jobs)
-    for mutant in alive:
-        yield mutant, release.compare_code(mutant) or SURVIVED
+    yield from ((mutant, SURVIVED) for mutant in alive)
 
 
 def print_table(verdicts: dict[Mutant, str]) -> None:
@@ -113,7 +111,7 @@ def print_table(verdicts: dict[Mutant, str]) -> None:
     for mutant, verdict in verdicts.items():
         rows.setdefault(str(Path(mutant.path).parent), Counter()).update(["mutants", verdict])
     rows["all"] = sum(rows.values(), Counter())
-    last = [ALIKE, HARMLESS, MISSED]
+    last = [HARMLESS, MISSED]
     columns = ["mutants", *sorted(set(verdicts.values()) - set(last)), *last]
     print(f"{'':12}", *columns, sep="  ")
     for folder, counts in rows.items():

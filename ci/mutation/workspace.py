@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from mutants import Mutant, name_constant
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GLOVEBOX_BUILD", ROOT / "build"))
-ALIKE, INVALID, SURVIVED = "same code", "does not compile", "survived"
+INVALID, SURVIVED = "does not compile", "survived"
 Unit = dict[str, str]  # an entry of compile_commands.json
 
 
@@ -34,7 +33,6 @@ class Workspace:
             if str(stale.relative_to(self.tree)) not in sources:
                 stale.unlink()
         self.mutant: Mutant | None = None  # the one that write_mutant left in a header
-        self.baselines: dict[str, str | None] = {}
 
     def write(self, changed: dict[str, str]) -> None:
         """Makes the copy the sources with these changes. A file that is right keeps its date."""
@@ -97,43 +95,3 @@ class Workspace:
     def units(self) -> list[Unit]:
         entries: list[Unit] = json.loads((self.build / "compile_commands.json").read_text())
         return [entry for entry in entries if (self.build / entry["file"]).exists()]
-
-    @cached_property
-    def commands(self) -> dict[str, list[str]]:
-        """For each C file of src/, the command that prints its assembly."""
-        commands = {}
-        for entry in self.units:
-            words = shlex.split(entry["command"])
-            path = os.path.relpath(self.build / entry["file"], self.tree)
-            if path in self.sources:
-                commands[path] = [*words[: words.index("-MD")], "-g0", "-S", "-o-", entry["file"]]
-        return commands
-
-    def assemble(self, path: str) -> str | None:
-        done = subprocess.run(self.commands[path], cwd=self.build, capture_output=True, text=True)
-        return done.stdout if done.returncode == 0 else None
-
-    def users_of(self, path: str) -> list[str]:
-        """The C files that this file is, or that include it by any way."""
-        found = [path]
-        for header in found:
-            names = f'"{header.removeprefix("src/")}"'
-            found += [p for p, text in self.sources.items() if names in text and p not in found]
-        return [each for each in found if each in self.commands]
-
-    def compare_code(self, mutant: Mutant) -> str | None:
-        """A verdict, if the compiler refuses the mutant or makes the very same code for it."""
-        self.write({})
-        paths = self.users_of(mutant.path)
-        if (readers := self.find_readers(mutant)) is not None:
-            paths = [path for path in paths if any(unit["file"].endswith(path) for unit in readers)]
-        for path in paths:
-            if path not in self.baselines:
-                self.write({})
-                self.baselines[path] = self.assemble(path)
-            if self.baselines[path] is None:
-                raise MutationError(f"{path} does not compile")
-            self.write_mutant(mutant)
-            if (code := self.assemble(path)) != self.baselines[path]:
-                return INVALID if code is None else None
-        return ALIKE

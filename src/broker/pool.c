@@ -162,7 +162,7 @@ static void hear_template(struct pool *pool)
         struct launch_reply reply;
     } packet;
     int fds[LAUNCH_DESCRIPTORS];
-    ssize_t size = kernel_receive(pool->template.control.fd, &packet, sizeof packet, fds);
+    ssize_t size = kernel_receive(pool->template.control.fd, &packet, sizeof packet.bytes, fds);
     if (size < 0 && errno == EAGAIN)
         return;
     pool->template.due_ms = LOOP_NEVER;

@@ -124,3 +124,19 @@ TEST(the_error_codes_are_those_of_the_protocol)
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         assert_int_equal(codes[i], -32001 - (int)i);
 }
+
+TEST(the_longest_id_is_copied_whole)
+{
+    struct span longest = json("'%s'", repeat('i', 128));
+    struct rpc_id id = rpc_id_copy(longest);
+    assert_in_range(id.size, 0, sizeof id.bytes);
+    assert_span(rpc_id_span(&id), longest);
+}
+
+TEST(an_id_may_be_null_but_not_a_boolean)
+{
+    struct rpc_message message;
+    struct fault fault;
+    assert_true(rpc_decode(json("{'id':null,'result':1}"), &message, &fault));
+    assert_false(rpc_decode(json("{'id':true,'result':1}"), &message, &fault));
+}

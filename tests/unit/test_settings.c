@@ -55,3 +55,16 @@ TEST(the_kernels_limits_are_looser_than_the_brokers)
         assert_memory_equal(&request, &cases[i].expected, sizeof request);
     }
 }
+
+TEST(two_streams_leave_1_kib_of_a_message_free)
+{
+    struct limits limits = {0};
+    for (limits.of[LIMIT_MESSAGE_BYTES] = 2048; limits.of[LIMIT_MESSAGE_BYTES] < 2050;
+         limits.of[LIMIT_MESSAGE_BYTES]++)
+        assert_int_equal(limits_output_ceiling(&limits), 512);
+}
+
+TEST(an_executors_channel_is_the_descriptor_that_the_engine_expects)
+{
+    assert_int_equal(LAUNCH_FD, 3);
+}

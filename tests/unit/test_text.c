@@ -300,3 +300,14 @@ TEST(what_is_too_short_to_have_quotes_has_no_text)
     struct text_reader reader = text_reader_begin(SPAN("7"));
     assert_false(text_reader_next(&reader, &piece));
 }
+
+TEST(the_last_overlong_form_of_each_size_is_refused_and_zero_is_not)
+{
+    const struct span forms[] = {SPAN("\xc1\xbf"), SPAN("\xe0\x9f\xbf"), SPAN("\xf0\x8f\xbf\xbf")};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct cursor cursor = cursor_over(forms[i]);
+        assert_int_equal(utf8_next(&cursor), UTF8_INVALID);
+    }
+    struct cursor zero = cursor_over(SPAN("\0"));
+    assert_int_not_equal(utf8_next(&zero), UTF8_INVALID);
+}

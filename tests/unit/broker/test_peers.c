@@ -2,6 +2,7 @@
 #include "talk.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 static void listen_with_log(void)
 {
@@ -440,4 +441,9 @@ TEST(a_broker_without_memory_for_stdio_has_failed)
         }
     }
     assert_int_equal(failures, 1);
+}
+
+TEST(the_kit_can_note_the_mode_of_each_standard_descriptor)
+{
+    assert_true(COUNT_OF(machine.kit.was_blocking) > STDERR_FILENO);
 }

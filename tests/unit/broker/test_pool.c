@@ -308,6 +308,18 @@ TEST(only_a_json_object_after_the_ready_byte_is_a_description)
     expect_events("template ");
 }
 
+TEST(a_description_may_fill_a_packet_of_32_kib)
+{
+    for (size_t excess = 0; excess < 2; excess++) {
+        machine_reset();
+        machine.template_says = SAYS_NOTHING;
+        machine_start();
+        machine_send(machine.template, SPAN("\0"));
+        machine_say(machine.template, json("{'a':'%s'}", repeat('x', 32768 - 9 + excess)));
+        assert_int_equal(machine.child_count, excess ? 0 : 2);
+    }
+}
+
 TEST(only_a_whole_reply_answers_a_clone)
 {
     const struct span packets[] = {SPAN("\x03\0\0\0"), SPAN("\x02\0\0\0\0\0\0\0\0\0\0\0")};

@@ -54,6 +54,18 @@ TEST(inputs_files_and_stdin_are_read_in_pieces_until_the_program_begins)
     expect_answer("there is nothing to read under that id");
 }
 
+TEST(stdin_has_its_place_after_the_most_files_that_can_be_given)
+{
+    struct reader *reader = console_reset();
+    console.settings.file.count = WORDS_MAX;
+    console.settings.stdin_file = "in";
+    assert_true(console.settings.file.count < COUNT_OF(reader->files));
+    reader->files[console.settings.file.count].fd = console_file(SPAN("g"));
+    transfer("'read':257");
+    finish("");
+    expect_answer("'result':'Zw=='");
+}
+
 TEST(a_piece_has_at_most_192_kib)
 {
     struct reader *reader = console_reset();

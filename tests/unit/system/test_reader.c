@@ -18,6 +18,7 @@ TEST(a_terminal_gets_escapes_and_anything_else_the_very_bytes)
 {
     const char *text = "a\\u001b\\t\\r\\n\\rb\\u202e\\u0001\\né";
     for (int terminal = 1; terminal <= 2; terminal++) {
+        assert_true((size_t)terminal < COUNT_OF(console.reader.is_terminal));
         console_reset()->is_terminal[terminal] = true;
         print("stdout", text);
         print("stderr", text);
