@@ -18,7 +18,7 @@ FILTERS = {"keeper": 0, "broker": 1, "template": 2, "executor": 3}
 
 @pytest.fixture(scope="module")
 def pids():
-    """The executor is a session's, so its set-up is over."""
+    """The executor is a stopped session's. Of two with one name, the older counts."""
     groups = {"extra_groups": [4242]} if os.geteuid() == 0 else {}
     with Stdio(umask=0o077, **groups) as broker:
         broker.request("open_session")
@@ -26,7 +26,7 @@ def pids():
         assert process.eventually(lambda: any(map(is_stopped, broker.children())), 60)
         yield {"broker": broker.pid} | {
             NAMES[name]: pid
-            for pid, name in broker.children().items()
+            for pid, name in reversed(broker.children().items())
             if name in NAMES and (name != "glovebox-exec" or is_stopped(pid))
         }
 

@@ -1,9 +1,12 @@
 """What an executor may not keep of its template, and templates that are refused."""
 
+import contextlib
 import os
+import signal
 
 import pytest
 from harness import Stdio, cli
+from kit import process
 
 MODULES = {
     "threads": "import threading, time\nthreading.Thread(target=time.sleep, args=(9,)).start()",
@@ -55,7 +58,48 @@ def test_an_executor_dumps_no_core():
     """The kernel gives the /proc entries of a process that is not dumpable to root."""
 
     def count_undumpable(tool, args):
-        return sum(os.stat(f"/proc/{pid}/status").st_uid == 0 for pid in broker.children())
+        executors = (pid for pid, name in broker.children().items() if name == "glovebox-exec")
+        return sum(os.stat(f"/proc/{pid}/status").st_uid == 0 for pid in executors)
 
     with Stdio() as broker:
         assert broker.result("call_tool('count')", count_undumpable)["value"] >= 1
+
+
+def find_template(broker):
+    """A new clone has the same name for a moment, but comes later among the children."""
+    broker.assert_serves()
+    return next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
+
+
+def test_it_shares_no_socket_with_the_keeper():
+    """Its copy of the keeper's end would let a preloaded module answer in the keeper's name."""
+
+    def sockets():
+        return {link for link in process.links(template, "fd") if link.startswith("socket:")}
+
+    with Stdio() as broker:
+        template = find_template(broker)
+        assert process.eventually(lambda: len(sockets()) == 1, 10), sockets()
+
+
+def test_it_dies_with_the_broker_though_neither_it_nor_the_keeper_reads_its_socket():
+    with Stdio() as broker:
+        template = find_template(broker)
+        (keeper,) = (pid for pid, name in broker.children().items() if name == "glovebox-keep")
+        os.kill(keeper, signal.SIGSTOP)
+        handle = os.pidfd_open(template)
+        signal.pidfd_send_signal(handle, signal.SIGSTOP)
+        broker.process.kill()
+        has_died = process.eventually(lambda: not process.is_running(template), 10)
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        os.close(handle)
+    assert has_died
+
+
+def test_a_path_that_programs_could_not_read_is_refused(tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "closed").touch(mode=0)
+    done = cli("run", "--read-only", tmp_path / "closed", "-", input="print('ran')")
+    assert (done.returncode, done.stdout) == (4, "")
+    assert "paths to show: read " in done.stderr

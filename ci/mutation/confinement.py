@@ -14,7 +14,7 @@ from mutants import Mutant
 from workspace import BUILD, INVALID, ROOT, SURVIVED, MutationError, Workspace
 
 PYTHON = shlex.quote(os.path.join(os.environ.get("GLOVEBOX_VENV", BUILD / "venv"), "bin/python"))
-GLOVEBOX = '"$GLOVEBOX_BUILD/glovebox"'
+GLOVEBOX = "/run/glovebox"
 PROGRAMS = ("glovebox", "glovebox-executor")
 WEAKENED = tuple(f"adversarial/weakened/{name}" for name in (*PROGRAMS, "failing_malloc.so"))
 
@@ -23,6 +23,7 @@ DOCTOR = "doctor"
 NEAREST: dict[str, str] = tomllib.loads(Path(__file__).with_name("nearest.toml").read_text())
 WHOLE_SUITES = (
     "*/*",
+    "matrix",
     "adversarial/tests --ignore adversarial/tests/test_suite.py",
     "tests/e2e tests/service tests/interpreters/test_choice.py"
     " tests/interpreters/test_packages_shown.py",
@@ -34,6 +35,7 @@ UNSHARE = "unshare --mount --pid --net --ipc --uts --fork --kill-child --mount-p
 PREPARE = """set -e
 ip link set lo up
 mount -t tmpfs scratch /run
+ln -s "$GLOVEBOX_BUILD"/{glovebox,adversarial} /run # a build folder that can be written in
 for folder in /tmp /var/tmp; do
     mkdir -p -m 1777 /run$folder/{new,work}
     mount -t overlay -o lowerdir=$folder,upperdir=/run$folder/new,workdir=/run$folder/work x $folder
@@ -60,6 +62,9 @@ def describe(check: str) -> tuple[str, tuple[str, ...], str]:
     """A check's kind, what it needs built, and its command."""
     if check == DOCTOR:
         return DOCTOR, PROGRAMS, f"{GLOVEBOX} doctor"
+    if check.startswith("matrix"):
+        patterns = shlex.join(check.split()[1:])
+        return "payloads", WEAKENED, f"{PYTHON} -B adversarial/matrix /run {patterns}"
     if ".py" not in check:
         serve = f"{GLOVEBOX} serve --stdio --read-only {{shown}} {{flags}}"
         words = shlex.join(["--quiet", "--require-all", "--command", serve, *check.split()])
@@ -84,7 +89,7 @@ class Trial:
         start = time.monotonic()
         if failure := failure or find_failure(self.workspace, command, 3600):
             raise MutationError(f"this fails without a mutant: {check}\n{failure}")
-        self.limits[check] = int(5 + 5 * (time.monotonic() - start))
+        self.limits[check] = int(2 + 3 * (time.monotonic() - start))
 
     def judge(self, mutant: Mutant, checks: list[str]) -> str:
         """A check must fail twice, against flukes."""
