@@ -146,6 +146,7 @@ void job_settle(struct job *job)
 static bool read_executor(struct job *job)
 {
     uint8_t bytes[JOB_READ_SIZE];
+    assert(job->connection.run);
     const struct cap *output = job->connection.run->output;
     size_t most = output[0].dropped || output[1].dropped ? FLOOD_READ_SIZE : sizeof bytes;
     ssize_t size = executor_read(&job->service->loop, job->executor, bytes, most);
