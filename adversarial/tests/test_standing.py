@@ -10,6 +10,7 @@ import signal
 import pytest
 from harness import Stdio
 from kit import process
+from service.support import in_namespaces, wrapped
 
 NAMES = {"glovebox-keep": "keeper", "glovebox-tmpl": "template", "glovebox-exec": "executor"}
 SANDBOXED = ["template", "executor"]
@@ -87,3 +88,19 @@ def test_its_mounts_are_private_and_only_scratch_can_be_written(pids, role):
     scratch = [mount for mount in mounts if mount[4] == "/tmp"]
     assert len(scratch) == (2 if role == "executor" else 1)
     assert ("noexec" in scratch[-1][5]) == (role == "executor")
+
+
+def test_no_later_mount_of_the_hosts_can_spread_into_the_sandbox(tmp_path):
+    """Under systemd every mount is shared, and a copy of one follows its original."""
+    with Stdio(program=wrapped(tmp_path, in_namespaces("mount --make-rshared /"))) as broker:
+        broker.assert_serves()
+        template = next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
+        assert " shared:" in process.text(broker.pid, "mountinfo")
+        mounts = process.text(template, "mountinfo").splitlines()
+        assert {line.split()[6] for line in mounts} == {"-"}
+
+
+def test_a_program_can_read_who_it_is():
+    with Stdio("--unrestricted") as broker:
+        program = "[open(f'/etc/{name}').read(9) for name in ('passwd', 'group')]"
+        assert broker.result(program)["value"] == ["glovebox:"] * 2
