@@ -23,11 +23,14 @@ marshal.dump((importlib.util.MAGIC_NUMBER, compiled), sys.stdout.buffer, 2)
 
 
 def c_array(name: str, data: bytes) -> str:
-    """It ends in a zero byte, as a string does."""
+    """It ends in a zero byte, as a string does.
+
+    The kernel maps the pages around each one that is read. A section of its own keeps this data
+    away from the constants that the broker reads, and so out of the broker's memory.
+    """
     rows = (",".join(map(str, data[at : at + 32])) for at in range(0, len(data), 32))
-    return f"__attribute__((unused)) static const unsigned char {name}[] = {{\n" + "".join(
-        [*(row + ",\n" for row in rows), "0};\n"]
-    )
+    head = f'__attribute__((unused, section(".embedded"))) static const unsigned char {name}[]'
+    return "".join([head, " = {\n", *(row + ",\n" for row in rows), "0};\n"])
 
 
 def pack_engine(sources: list[Path], policy: Path, pythons: list[str]) -> bytes:
