@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 _PLOTTERS = ("matplotlib.", "seaborn.", "sklearn.")
 _SAVED = "_glovebox_saved"  # On a figure: the step in which the program saved it into `out/`.
 _MOST_PARTS = 8  # Of a list, only the first few are looked at for a figure.
+_PNG_MODES = ("1", "L", "LA", "I", "I;16", "P", "RGB", "RGBA")  # Those of Pillow that PNG has.
 
 _last_shown: "Any" = None  # Showing closes a figure, but a script may go on to `plt.savefig`.
 _step = 0
@@ -56,9 +57,9 @@ def show(value: "Any") -> bool:
 def _png_of(value: "Any") -> "Any":
     from binascii import a2b_base64
 
+    if type(value).__module__.startswith("PIL.") and value.mode not in _PNG_MODES:
+        value = value.convert("RGB")
     png = value._repr_png_()
-    if png is None and type(value).__module__.startswith("PIL."):  # PNG lacks its mode, as CMYK.
-        png = value.convert("RGB")._repr_png_()
     png = png[0] if isinstance(png, tuple) else png
     return a2b_base64(png) if isinstance(png, str) else png
 
