@@ -41,6 +41,8 @@ F_SETOWN, F_SETOWN_EX, F_SETPIPE_SZ = 8, 15, 1031
 FIONBIO = 0x5421
 PR_SET_PDEATHSIG = 1
 SIGCONT = 18
+AF_UNIX = 1
+SCRATCH_MOUNT = 0xE  # MS_NOSUID, MS_NODEV and MS_NOEXEC
 NARROW = "strict allowlist"
 FUTEX_COMMAND = f"(bvand arg1 {wide(0xFFFFFE7F)})"  # without the two flags
 FUTEX_WAITS_OR_WAKES = [f"(= {FUTEX_COMMAND} {wide(command)})" for command in (0, 1, 9, 10)]
@@ -85,7 +87,11 @@ TEMPLATE_AND_EXECUTOR = [
 
 TEMPLATE = [
     Promise("clone", ALLOWED, when=has(0, CLONE_NEWPID)),
-    Promise("mount socketpair sendmsg capset seccomp landlock_restrict_self", ALLOWED),
+    Promise("sendmsg capset seccomp landlock_restrict_self", ALLOWED),
+    Promise("mount", ALLOWED, when=f"(= arg3 {wide(SCRATCH_MOUNT)})"),
+    Promise("mount", KILLED, when=neither(int_is(3, SCRATCH_MOUNT))),
+    Promise("socketpair", ALLOWED, when=f"(= arg0 {wide(AF_UNIX)})"),
+    Promise("socketpair", REFUSED, when=neither(int_is(0, AF_UNIX))),
 ]
 
 EXECUTOR = [
