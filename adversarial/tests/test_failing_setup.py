@@ -14,6 +14,8 @@ from .supervisor import supervise
 
 # These confine nothing, and their counts vary. On Linux, close can't fail to close.
 IGNORED = {"brk", "mmap", "munmap", "mprotect", "rt_sigaction", "futex", "epoll_wait", "close"}
+# Nothing makes these fail but a filter, so their callers don't check them.
+IGNORED |= {"geteuid", "getegid", "getpid", "gettid", "umask", "uname", "set_tid_address"}
 ESSENTIAL = {
     *("unshare", "mount", "umount2", "pivot_root", "open_tree", "move_mount"),
     *("mount_setattr", "sethostname", "setsid", "capset", "close_range", "seccomp"),
@@ -23,6 +25,7 @@ ESSENTIAL = {
 ESSENTIAL_PRCTLS = {1, 4, 24, 38, 41}  # death signal, dumps, bounding set, privileges, huge pages
 FIRST_ROLES = ["reader", "broker", "keeper"]  # in the order in which they are started
 LAST_CALLS = {"reader": "seccomp", "broker": "write"}  # of their set-up
+AT_FDCWD = -100 & 0xFFFFFFFF
 
 PROGRAM = """
 import os
@@ -64,6 +67,7 @@ class Attempt:
     def __init__(self, flags, target=None):
         self.target, self.failed, self.outside = target, None, None
         self.roles, self.seen, self.counts, self.set_up = {}, [], Counter(), set()
+        self.afterwards = []  # what the first process that was failed did next
         self.done = cli(
             "run", "--json", *flags, "-", input=PROGRAM, preexec_fn=supervise(self.decide)
         )
@@ -82,17 +86,21 @@ class Attempt:
         if call.name == "getpriority":
             self.outside = fingerprint(call.pid), [credentials(p) for p in list(self.roles)[:3]]
         role = self.role_of(call)
-        is_forked = role != "reader" or len(self.roles) > 1 or call.name == "socketpair"
-        if call.name in IGNORED or self.outside or role in self.set_up or not is_forked:
+        if self.failed and call.pid == self.failed.pid and call.name not in IGNORED:
+            self.afterwards.append(call.name)
+        has_begun = self.seen or call.name == "socketpair"  # before that, the loader is at work
+        if call.name in IGNORED or self.outside or role in self.set_up or not has_begun:
             return None
         if LAST_CALLS.get(role) == call.name:
             self.set_up.add(role)
         name = f"prctl {call.arguments[0]}" if call.name == "prctl" else call.name
+        if name == "openat" and call.arguments[0] & 0xFFFFFFFF != AT_FDCWD:
+            name = "openat in a folder"  # which is the copy of /proc, or --out
         self.counts[call.pid, role, name] += 1  # so it fails again when the broker tries again
         self.seen.append((role, name, self.counts[call.pid, role, name]))
         if self.seen[-1] != self.target:
             return None
-        self.failed = call
+        self.failed = self.failed or call
         return -errno.EPERM
 
     def was_essential(self):
@@ -122,6 +130,42 @@ MUST_REFUSE = {
 }
 
 
+# The template and the executor go on only after these. The rest of the set-up stops at once.
+OPTIONAL = {
+    # Looking for why this host might refuse namespaces, and resetting the signal mask.
+    "template": {"openat", "read", "prctl 21", "rt_sigprocmask"},
+    "executor": {"prctl 15"},  # its name
+}
+# A process that can't get at its socket can't say why.
+SILENT = {("template", "dup2", 1), ("executor", "dup2", 1)}
+# Of the Python in a template, the calls that are our own.
+OURS = {"seccomp", "socketpair", "clone", "sendmsg", "openat in a folder"}
+
+
+def assert_stops_at_once(attempt):
+    """A later step often fails too, and would hide that this one's error was dropped."""
+    role, name, _ = attempt.target
+    if attempt.outside:
+        assert name in OPTIONAL.get(role, ()), attempt.target
+        return
+    assert set(attempt.afterwards) <= {"rt_sigprocmask", "write", "exit_group"}, attempt.target
+    is_named = "Operation not permitted" in attempt.done.stdout
+    assert is_named or attempt.target in SILENT, (attempt.target, attempt.done.stdout)
+
+
+def list_own_calls(seen):
+    """In an executor, the engine takes over once the filter is loaded."""
+    executor = [target for target in seen if target[0] == "executor"]
+    return {
+        *executor[: executor.index(("executor", "seccomp", 1)) + 1],
+        *(
+            each
+            for each in seen
+            if each[0] == "template" or (each[0] == "python" and each[1] in OURS)
+        ),
+    }
+
+
 @pytest.mark.parametrize("role", MUST_REFUSE)
 def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     tmp_path.chmod(0o755)
@@ -130,10 +174,12 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     inside = json.loads(reference.done.stdout)["result"]["value"]
     assert inside == [False, 1000, "glovebox", "/tmp", [0, 1, 2, 3]]
 
-    refused = set()
+    refused, own_calls = set(), list_own_calls(reference.seen)
     for target in choose_targets(reference.seen, role):
         attempt = Attempt(flags, target)
         done = attempt.done
+        if target in own_calls and attempt.failed:
+            assert_stops_at_once(attempt)
         if attempt.outside:
             assert attempt.outside == reference.outside, target
             assert json.loads(done.stdout)["result"]["value"] == inside, target

@@ -124,7 +124,8 @@ bool process_is_unshared(struct confinement *confinement, struct fault *fault)
     if (fstatat(confinement->proc, "self/task", &tasks, 0) != 0 || tasks.st_nlink != 3)
         return fault_host(fault, "check for threads: %m");
 
-    FILE *maps = fdopen(openat(confinement->proc, "self/smaps", O_RDONLY | O_CLOEXEC), "r");
+    int fd = openat(confinement->proc, "self/smaps", O_RDONLY | O_CLOEXEC);
+    FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     if (!maps)
         return fault_host(fault, "open /proc/self/smaps: %m");
     bool is_shared = false; /* the flag "sh" marks a shared mapping that could be made writable */

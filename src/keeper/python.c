@@ -76,7 +76,7 @@ void python_become_template(struct launch *launch, int control)
         rootfs_write(AT_FDCWD, CONFINE_FILE, O_CREAT, confinement, &fault) &&
         rootfs_write(AT_FDCWD, MODULE_FILE, O_CREAT, launch->module, &fault) &&
         rootfs_write(AT_FDCWD, ENGINE_FILE, O_CREAT, SPAN(engine), &fault) &&
-        (dup2(open(ENGINE_FILE, O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
+        (close(STDIN_FILENO) != 0 || open(ENGINE_FILE, O_RDONLY) != STDIN_FILENO ||
          dup2(LAUNCH_FD, STDERR_FILENO) < 0))
         fault_host(&fault, "hand Python the engine: %m");
     exec_or_fail(launch, "template", &fault, LAUNCH_FD);
