@@ -55,7 +55,7 @@ bool mounts_add(struct confinement *confinement, struct mount mount, struct faul
     size_t size = 1 + (size_t)snprintf(confinement->mounts + confinement->mounts_size, room,
                                        "%s%c%s%c%s", mount.path, 0, mount.source, 0, mount.reason);
     if (size > room || count == CONFINE_MAX_MOUNTS)
-        return fault_usage(fault, "%s: too many paths to show", mount.path);
+        return fault_usage(fault, "too many paths to show, at %s", mount.path);
     confinement->mounts_size += size;
     return true;
 }

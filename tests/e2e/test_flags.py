@@ -160,6 +160,14 @@ def test_the_policy_follows_the_flags(public_path):
     assert facts(changed) == ["allow", False, True, True, True, 1024]
 
 
+def test_the_policy_names_packages_that_it_cannot_read(public_path):
+    (public_path / "closed").mkdir(mode=0o300)
+    done = cli("policy", "--packages", public_path / "closed")
+    (public_path / "closed").rmdir()
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert "closed" in done.stderr and "Make the path readable" in done.stderr
+
+
 def test_the_policy_states_the_rlimits_that_a_program_has():
     flags = ["--memory-mb", 1024, "--allow", "resource"]
     stated = policy(*flags)["rlimits"]

@@ -67,6 +67,12 @@ def under_filter(profile):
     return ["/usr/bin/python3", Path(__file__).with_name("filtered.py"), json.dumps(profile)]
 
 
+def injecting(fault):
+    """Unlike a filter, this leaves the process nothing to see. -D keeps the broker our child."""
+    call = fault.partition(":")[0]
+    return ["strace", "-Dfqq", "-o/dev/null", f"--trace={call}", f"--inject={fault}"]
+
+
 def wrapped(folder, prefix):
     """A program that starts the broker behind a command prefix, for the harness to run."""
     words = " ".join(shlex.quote(str(word)) for word in [*prefix, GLOVEBOX])

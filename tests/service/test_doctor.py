@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from harness import GLOVEBOX, Server, cli, wait_until
 from service.raw import health
-from service.support import in_namespaces, under_filter, wrapped
+from service.support import in_namespaces, injecting, under_filter, wrapped
 
 UID_MAP_SIZE = len("1000 1000 1")
 SECCOMP_FIX = "--security-opt seccomp=deploy/seccomp.json"
@@ -19,12 +19,6 @@ UBUNTU_FIX = "load deploy/apparmor/glovebox, or sysctl"
 def refusing(call, error=errno.EPERM, **members):
     rule = {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": error, **members}
     return under_filter({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
-
-
-def injecting(fault):
-    """Unlike a filter, this leaves the process nothing to see. -D keeps the broker our child."""
-    call = fault.partition(":")[0]
-    return ["strace", "-Dfqq", "-o/dev/null", f"--trace={call}", f"--inject={fault}"]
 
 
 def with_limit(kind, count):
@@ -79,6 +73,7 @@ HOSTS = {
     "a filter without pidfd_send_signal": (refusing("pidfd_send_signal"), ["deploy/seccomp.json"]),
     "no visible cause": (injecting("unshare:error=EPERM"), ["namespaces: unshare", "Fix: "]),
     "an old kernel": (refusing("close_range", errno.ENOSYS), ["close_range", "Linux 5.14"]),
+    "a kernel before 5.14": (["setarch", "--uname-2.6"], ["this is Linux 2.6", "Linux 5.14"]),
     "no Landlock": (
         refusing("landlock_create_ruleset", errno.EOPNOTSUPP),
         ["Landlock: ", "--no-landlock"],

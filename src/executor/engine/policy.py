@@ -2,6 +2,7 @@
 
 import errno
 import json
+import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -107,7 +108,10 @@ def show(settings: Settings, tables: str) -> None:
     """`tables` is what src/policy/compile.c printed."""
     mode, landlock, as_json = settings["policy"][0].split()
     compiled = json.loads(tables)
-    rows, language = compiled["rows"], make_rules(settings)
+    try:
+        rows, language = compiled["rows"], make_rules(settings)
+    except OSError as error:
+        sys.exit(f"{error}. Make the path readable to the broker's user (--user).")
     rules = _rules(rows, _EXECUTOR.__and__)
 
     def killing_otherwise(process: int) -> dict[str, Any]:

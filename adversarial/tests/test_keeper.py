@@ -1,0 +1,74 @@
+"""The keeper lives as long as the broker, so it may leak nothing, even when its calls fail."""
+
+import errno
+import fcntl
+import os
+import signal
+
+import pytest
+from harness import Stdio, wait_until
+from kit import process
+
+from .supervisor import supervise
+
+
+def find_keeper(broker):
+    def find():
+        return [pid for pid, name in broker.children().items() if name == "glovebox-keep"]
+
+    return wait_until(find, "the keeper has started")[0]
+
+
+def assert_holds_no_more(keeper, others):
+    """It always has the three standard descriptors and its socket."""
+    wait_until(lambda: len(process.entries(keeper, "fd")) == 4 + others, "it closes the rest")
+
+
+def test_new_templates_and_reopened_logs_leave_it_no_descriptor(tmp_path):
+    log = tmp_path / "audit.jsonl"
+    log.write_text("{}\n")
+    log.chmod(0o666)
+    with log.open() as file:
+        flags = ["--template-runs", 1, "--audit-log", f"/dev/fd/{file.fileno()}"]
+        broker = Stdio(*flags, pass_fds=[file.fileno()])
+    with broker:
+        for _ in range(3):
+            broker.assert_serves()
+            broker.process.send_signal(signal.SIGHUP)
+        broker.assert_serves()
+        assert_holds_no_more(find_keeper(broker), others=2)  # the log and a pidfd of the template
+
+
+@pytest.mark.parametrize("name", ["socketpair", "fcntl", "clone"])
+def test_a_template_that_cannot_be_started_is_explained_and_leaves_nothing(name):
+    calls = []
+
+    def decide(call):
+        if process.text(call.pid, "comm") != "glovebox-keep\n":
+            return None
+        calls.append(call.name)
+        return -errno.ENFILE if call.name == name else None
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        error = broker.execute("1")["error"]
+        assert error["code"] == -32008 and os.strerror(errno.ENFILE) in error["message"]
+        assert "pidfd_send_signal" not in calls
+        assert_holds_no_more(find_keeper(broker), others=0)
+
+
+def test_a_keeper_that_cannot_answer_ends_and_so_does_the_broker():
+    def decide(call):
+        is_keeper = process.text(call.pid, "comm") == "glovebox-keep\n"
+        return -errno.ENOBUFS if is_keeper and call.name == "sendmsg" else None
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        wait_until(lambda: broker.process.poll() is not None, "the broker stops")
+    assert "the keeper has died" in "".join(broker.log)
+
+
+def test_a_log_on_a_pipe_gets_a_megabyte_of_slack(tmp_path):
+    os.mkfifo(tmp_path / "log")
+    fd = os.open(tmp_path / "log", os.O_RDONLY | os.O_NONBLOCK)
+    with open(fd) as reader, Stdio("--audit-log", tmp_path / "log") as broker:
+        broker.assert_serves()
+        assert fcntl.fcntl(reader, fcntl.F_GETPIPE_SZ) == 1 << 20

@@ -1,0 +1,69 @@
+"""Which of the host's paths a program is shown. Adding one takes a change here too."""
+
+import errno
+import json
+import sysconfig
+
+import pytest
+from harness import cli
+
+from .supervisor import supervise
+
+MULTIARCH = sysconfig.get_config_var("MULTIARCH")
+ALWAYS = {
+    *(f"/usr/lib/{MULTIARCH}", f"/lib/{MULTIARCH}", "/usr/lib64", "/lib64", "/etc/ld.so.cache"),
+    *("/lib/ld-linux-aarch64.so.1", "/usr/lib/locale", "/usr/share/zoneinfo", "/etc/mime.types"),
+    *("/etc/protocols", "/etc/services", "/usr/lib/os-release", "/dev/null", "/dev/urandom"),
+}
+WITH_PACKAGES = {"/etc/alternatives", "/etc/matplotlibrc", "/usr/share/matplotlib"}
+WITH_PACKAGES |= {"/usr/share/fonts"}
+
+
+def answering_access(answer):
+    """It stands in for the host when the broker asks whether a system path exists."""
+
+    def decide(call):
+        if call.name in ("access", "faccessat"):
+            with open(f"/proc/{call.pid}/mem", "rb", buffering=0) as memory:
+                memory.seek(call.arguments[call.name == "faccessat"])
+                path = memory.read(64).partition(b"\0")[0].decode()
+            return answer if path in ALWAYS | WITH_PACKAGES else None
+        return None
+
+    return supervise(decide)
+
+
+def list_mounts(*flags, **options):
+    done = cli("policy", "--json", *flags, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["mounts"]
+
+
+@pytest.mark.parametrize("has_packages", [False, True])
+def test_a_host_that_has_every_system_path_shows_these(tmp_path, has_packages):
+    tmp_path.chmod(0o755)
+    flags = ["--packages", tmp_path] if has_packages else []
+    mounts = list_mounts(*flags, preexec_fn=answering_access(0))
+    others = ("--", "made up", "private", "empty")  # from flags, or none of the host's
+    shown = {mount["path"] for mount in mounts if not mount["reason"].startswith(others)}
+    assert shown == ALWAYS | (WITH_PACKAGES if has_packages else set())
+
+
+def test_a_system_path_that_cannot_be_looked_for_is_named():
+    done = cli("run", "-", input="1", preexec_fn=answering_access(-errno.EIO))
+    assert done.returncode == 4 and f"/usr/lib/{MULTIARCH}: Input/output error" in done.stderr
+
+
+def test_a_path_that_is_given_twice_is_shown_once(tmp_path):
+    mounts = list_mounts("--read-only", tmp_path, "--read-only", tmp_path)
+    assert [mount["path"] for mount in mounts].count(str(tmp_path)) == 1
+
+
+def test_too_many_paths_are_refused(tmp_path):
+    """Their names are long, and fill the list before their number does."""
+    folder = tmp_path.joinpath(*["d" * 200] * 10)
+    paths = [folder / str(number) for number in range(20)]
+    for path in paths:
+        path.mkdir(parents=True)
+    done = cli("policy", *(f"--read-only={path}" for path in paths))
+    assert (done.returncode, done.stdout) == (2, "") and "too many paths" in done.stderr

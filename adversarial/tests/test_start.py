@@ -1,0 +1,85 @@
+"""What the start of a broker leaves behind: secrets, descriptors, limits and filters."""
+
+import contextlib
+import itertools
+import os
+import resource
+import subprocess
+from pathlib import Path
+
+from harness import GLOVEBOX, Server, Stdio, frame, read_frame
+from kit import process
+from service.support import HeldRun, injecting, wrapped
+
+from .supervisor import supervise
+from .test_hijack import writable_memory
+
+
+def test_the_template_has_wiped_its_environment_before_its_user_can_read_its_memory():
+    seen = []
+
+    def decide(call):
+        if call.name == "sethostname":
+            seen.append(process.text(call.pid, "environ"))
+
+    with Stdio(env={"KEY": "hunter2"}, preexec_fn=supervise(decide)) as broker:
+        broker.assert_serves()
+    assert set(seen[0]) == {"\0"}
+
+
+def test_the_token_is_wiped_as_soon_as_it_is_hashed(tmp_path):
+    """It stands amid spaces, because later calls overwrite both ends of its buffer anyway."""
+    token, pids, found = os.urandom(16).hex().encode(), [], []
+    (tmp_path / "token").write_bytes(token.center(2000))
+
+    def decide(call):
+        pids.append(call.pid)
+        if call.pid == pids[0] and call.name in ("read", "epoll_create1"):
+            found.append(token in writable_memory(call.pid))
+
+    with Server("--token-file", tmp_path / "token", preexec_fn=supervise(decide)):
+        assert True in found and found[-1] is False
+
+
+def test_a_broker_that_refuses_every_run_still_has_its_filter(tmp_path):
+    with Stdio(program=wrapped(tmp_path, injecting("pidfd_send_signal:error=EPERM"))) as broker:
+        assert broker.execute("1")["error"]["code"] == -32008
+        status, own = process.status(broker.pid), process.status("self")
+        assert status["NoNewPrivs"] == "1"
+        assert int(status["Seccomp_filters"]) == int(own["Seccomp_filters"]) + 1
+
+
+def test_no_socket_or_pipe_of_the_brokers_blocks():
+    with Stdio() as broker:
+        HeldRun(broker)
+        modes = []
+        for link in Path(f"/proc/{broker.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+                if os.readlink(link).startswith(("socket:", "pipe:")):
+                    flags = (link.parent.with_name("fdinfo") / link.name).read_text().split()[3]
+                    modes.append(bool(int(flags, 8) & os.O_NONBLOCK))
+        assert len(modes) >= 6 and all(modes)  # stdio, the keeper, the template and the run
+
+
+def test_those_who_share_its_pipes_find_them_blocking():
+    """It opens stderr anew, and sets the others back when it ends."""
+    (source, sink), (_, errors) = pipes = os.pipe(), os.pipe()
+    os.fchmod(errors, 0o666)
+    command = [GLOVEBOX, "serve", "--stdio"]
+    with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, stderr=errors) as broker:
+        os.write(sink, frame({"jsonrpc": "2.0", "id": 1, "method": "describe"}))
+        assert read_frame(broker.stdout)
+        modes = os.get_blocking(source), os.get_blocking(errors)
+        broker.terminate()
+    assert modes == (False, True) and os.get_blocking(source)
+    for fd in itertools.chain(*pipes):
+        os.close(fd)
+
+
+def test_the_broker_raises_its_own_limit_of_descriptors():
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with Server(
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (99, most))
+    ) as server:
+        (line,) = (row for row in process.text(server.pid, "limits").splitlines() if "open" in row)
+        assert line.split()[3:5] == [str(most)] * 2
