@@ -43,6 +43,11 @@ class Call(NamedTuple):
     name: str
     arguments: tuple
 
+    def read(self, argument, size):
+        """What an argument points at."""
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, self.arguments[argument])
+
 
 def name_of(number):
     return (SECCOMP.seccomp_syscall_resolve_num_arch(0, number) or b"").decode()

@@ -39,9 +39,8 @@ def test_new_templates_and_reopened_logs_leave_it_no_descriptor(tmp_path):
         assert_holds_no_more(find_keeper(broker), others=2)  # the log and a pidfd of the template
 
 
-@pytest.mark.parametrize("name", ["socketpair", "fcntl", "clone"])
-def test_a_template_that_cannot_be_started_is_explained_and_leaves_nothing(name):
-    calls = []
+def failing_in_keeper(name, calls):
+    """Also notes the keeper's calls."""
 
     def decide(call):
         if process.text(call.pid, "comm") != "glovebox-keep\n":
@@ -49,21 +48,25 @@ def test_a_template_that_cannot_be_started_is_explained_and_leaves_nothing(name)
         calls.append(call.name)
         return -errno.ENFILE if call.name == name else None
 
-    with Stdio(preexec_fn=supervise(decide)) as broker:
+    return supervise(decide)
+
+
+@pytest.mark.parametrize("name", ["socketpair", "fcntl", "clone"])
+def test_a_template_that_cannot_be_started_is_explained_and_leaves_nothing(name):
+    calls = []
+    with Stdio(preexec_fn=failing_in_keeper(name, calls)) as broker:
         error = broker.execute("1")["error"]
         assert error["code"] == -32008 and os.strerror(errno.ENFILE) in error["message"]
         assert "pidfd_send_signal" not in calls
         assert_holds_no_more(find_keeper(broker), others=0)
 
 
-def test_a_keeper_that_cannot_answer_ends_and_so_does_the_broker():
-    def decide(call):
-        is_keeper = process.text(call.pid, "comm") == "glovebox-keep\n"
-        return -errno.ENOBUFS if is_keeper and call.name == "sendmsg" else None
-
-    with Stdio(preexec_fn=supervise(decide)) as broker:
+def test_a_keeper_that_cannot_answer_ends_its_template_and_the_broker():
+    calls = []
+    with Stdio(preexec_fn=failing_in_keeper("sendmsg", calls)) as broker:
         wait_until(lambda: broker.process.poll() is not None, "the broker stops")
     assert "the keeper has died" in "".join(broker.log)
+    assert "pidfd_send_signal" in calls
 
 
 def test_a_log_on_a_pipe_gets_a_megabyte_of_slack(tmp_path):

@@ -24,9 +24,7 @@ def answering_access(answer):
 
     def decide(call):
         if call.name in ("access", "faccessat"):
-            with open(f"/proc/{call.pid}/mem", "rb", buffering=0) as memory:
-                memory.seek(call.arguments[call.name == "faccessat"])
-                path = memory.read(64).partition(b"\0")[0].decode()
+            path = call.read(call.name == "faccessat", 64).partition(b"\0")[0].decode()
             return answer if path in ALWAYS | WITH_PACKAGES else None
         return None
 

@@ -104,3 +104,13 @@ def test_a_program_can_read_who_it_is():
     with Stdio("--unrestricted") as broker:
         program = "[open(f'/etc/{name}').read(9) for name in ('passwd', 'group')]"
         assert broker.result(program)["value"] == ["glovebox:"] * 2
+
+
+def test_a_program_cannot_read_the_hosts_domain_name(tmp_path):
+    rename = "python3 -c \"import ctypes; exit(ctypes.CDLL(None).setdomainname(b'hunter2', 7))\""
+    program = "import ctypes\nnames = ctypes.create_string_buffer(390)\n"
+    program += "ctypes.CDLL(None).uname(names), names.raw.replace(b'\\0', b' ').decode().split()"
+    host = wrapped(tmp_path, in_namespaces(rename, "--uts"))
+    with Stdio("--unrestricted", program=host) as broker:
+        status, names = broker.result(program)["value"]
+    assert status == 0 and "glovebox" in names and "hunter2" not in names

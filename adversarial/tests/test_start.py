@@ -1,18 +1,23 @@
 """What the start of a broker leaves behind: secrets, descriptors, limits and filters."""
 
 import contextlib
+import errno
 import itertools
 import os
 import resource
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import GLOVEBOX, Server, Stdio, frame, read_frame
 from kit import process
-from service.support import HeldRun, injecting, wrapped
+from service.support import HeldRun, in_namespaces, injecting, wrapped
 
 from .supervisor import supervise
 from .test_hijack import writable_memory
+
+ABSTRACT_SOCKETS = 1  # a scope of Landlock
+CLONE_NEWNET = 0x40000000
 
 
 def test_the_template_has_wiped_its_environment_before_its_user_can_read_its_memory():
@@ -83,3 +88,51 @@ def test_the_broker_raises_its_own_limit_of_descriptors():
     ) as server:
         (line,) = (row for row in process.text(server.pid, "limits").splitlines() if "open" in row)
         assert line.split()[3:5] == [str(most)] * 2
+
+
+def test_on_a_newer_kernel_landlock_leaves_the_broker_its_signals():
+    """The supervisor claims version 6, and reads the scopes that the broker then asks for."""
+    scopes = []
+
+    def decide(call):
+        if call.name != "landlock_create_ruleset":
+            return None
+        if call.arguments[0] == 0:
+            return 6
+        scopes.append(int.from_bytes(call.read(0, 24)[16:], "little"))
+        return -errno.EINVAL
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        assert broker.execute("1")["error"]["code"] == -32008
+    assert scopes == [ABSTRACT_SOCKETS]
+
+
+@pytest.mark.parametrize(("sysctl", "waits"), [("0", False), ("1", True)])
+def test_it_waits_for_a_namespace_only_if_the_host_allows_any(tmp_path, sysctl, waits):
+    calls, pids = [], []
+
+    def decide(call):
+        is_templates = call.name == "unshare" and call.arguments[0] & CLONE_NEWNET
+        pids.extend([call.pid] if is_templates else [])
+        calls.extend([call.name] if call.pid in pids[:1] else [])
+        return (-errno.ENOSPC if len(pids) == 1 else -errno.EPERM) if is_templates else None
+
+    host = in_namespaces(f"echo {sysctl} >/proc/sys/user/max_net_namespaces")
+    with Stdio(program=wrapped(tmp_path, host), preexec_fn=supervise(decide)) as broker:
+        assert broker.execute("1")["error"]["code"] == -32008
+    assert (calls[:3] == ["unshare", "clock_nanosleep", "unshare"]) == waits
+
+
+@pytest.mark.parametrize("step", ["parent-death signal", "watchdog"])
+def test_an_executor_that_finds_the_broker_gone_says_so_and_runs_nothing(step):
+    """The supervisor answers as the kernel would after a hang-up."""
+    answers = {"poll": 1, "ppoll": 1} if step != "watchdog" else {"read": 0}
+
+    def decide(call):
+        is_executor = process.status(call.pid).get("NSpid", "").endswith("\t1")
+        return answers.get(call.name) if is_executor else None
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        error = broker.execute("1")["error"]
+    assert error["code"] == -32008
+    assert f"{step}: " in error["message"] and "Broken pipe" in error["message"]

@@ -137,6 +137,16 @@ def test_only_root_becomes_another_user():
         assert "only root" in cli("run", "-", "--user", "daemon", input="").stderr
 
 
+@pytest.mark.parametrize(
+    ("flags", "said"), [([], ""), (["--user", "daemon"], "only root can become another user")]
+)
+def test_an_ordinary_user_stays_who_they_are(public_path, install, flags, said):
+    ids = {"user": 54321, "group": 54321, "extra_groups": []} if IS_ROOT else {}
+    command = [install(public_path), "run", *flags, "-"]
+    done = subprocess.run(command, input="1", capture_output=True, text=True, cwd="/", **ids)
+    assert done.returncode == (2 if said else 0) and said in done.stderr
+
+
 def test_two_defaults_follow_other_limits():
     limits = policy("--timeout-ms", 700000, "--max-message-bytes", 8192)["limits"]
     assert (limits["deadline_ms"], limits["max_output_bytes"]) == (700000, 2048)

@@ -35,7 +35,7 @@ MISUSES = {
     "run p.py --file p.py --file ./p.py": "same name",
     "run p.py --file ../a=p.py": "../a",
     "run p.py --out p.py": "--out p.py",
-    "run p.py --packages absent": "--packages absent",
+    "run p.py --packages absent": "--packages absent: No such file",
     "run p.py --packages p.py": "not a folder",
     "run p.py --read-only /": "can't be shown",
     "run p.py --read-only /dev/null": "not a folder or a plain file",

@@ -51,6 +51,35 @@ def test_a_venv_has_its_bases_packages_only_if_it_says_so(prefix, home, flags):
     assert value(python, "import own\nown.WORD", "--packages", own) == "tea"
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_venv_of_copies_finds_its_base(prefix, home, line_end):
+    python, _ = make_venv(home / "venv", "--copies", python=prefix / "bin" / VERSION)
+    config = home / "venv/pyvenv.cfg"
+    config.write_text(config.read_text(), newline=line_end)
+    assert value(python, "import sys\nsys.prefix, sys.base_prefix") == [f"{home}/venv", str(prefix)]
+
+
+def test_an_interpreter_outside_a_venv_is_in_none(prefix):
+    code = "import own, sys\nsys.prefix == sys.base_prefix, own.WORD"
+    assert value(prefix / "bin" / VERSION, code) == [True, "tea"]
+
+
+def list_shown(python):
+    mounts = json.loads(cli("policy", "--json", "--python", python).stdout)["mounts"]
+    return {mount["path"] for mount in mounts}
+
+
+@pytest.mark.parametrize("count", [32, 33])
+def test_a_few_libraries_are_shown_singly_and_many_by_their_folder(home, count):
+    """As in a conda environment, which also has its own time zones."""
+    python, libraries = copy_python(home), [f"lib/lib{n}.so" for n in range(count)]
+    write(home, dict.fromkeys([*libraries, "share/zoneinfo/UTC"], ""))
+    expected = {f"bin/{VERSION}", f"lib/{VERSION}", "share/zoneinfo"}
+    expected |= set(libraries) if count == 32 else {"lib"}
+    shown = {path.partition(f"{home}/")[2] for path in list_shown(python)}
+    assert {path for path in shown if path and "-packages" not in path} == expected
+
+
 @pytest.mark.parametrize("finds_library", ["by $ORIGIN", "by a path that crosses a link"])
 def test_a_build_with_a_shared_libpython(home, finds_library):
     """As python-build-standalone's, which uv installs, and as pyenv's."""

@@ -1,5 +1,6 @@
 """What --python shows of a virtual environment, and of the folders that its .pth files name."""
 
+import json
 import os
 import subprocess
 import sys
@@ -21,6 +22,12 @@ def test_a_venv_that_is_the_projects_own_folder(home):
     write(site, {"shop.pth": str(project)})
     assert value(python, IMPORT) == "tea"
     assert secrets_seen(python, home) == []
+
+
+def test_an_editable_install_is_listed_among_the_imports(home):
+    python, site = make_venv(home / "venv")
+    write(site, {"shop.pth": str(write(home / "project", PACKAGE))})
+    assert "shop" in json.loads(cli("policy", "--json", "--python", python).stdout)["imports"]
 
 
 def test_a_venv_that_only_its_owner_may_enter(home):
