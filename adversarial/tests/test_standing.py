@@ -114,3 +114,14 @@ def test_a_program_cannot_read_the_hosts_domain_name(tmp_path):
     with Stdio("--unrestricted", program=host) as broker:
         status, names = broker.result(program)["value"]
     assert status == 0 and "glovebox" in names and "hunter2" not in names
+
+
+def test_the_template_holds_only_its_socket_and_its_copy_of_proc(pids):
+    """An executor's channel, pidfd and status file pass through it."""
+    assert process.eventually(lambda: len(process.entries(pids["template"], "fd")) == 5, 60)
+
+
+def test_the_executor_adds_one_mount_and_has_the_usual_umask(pids):
+    template, executor = (process.text(pids[role], "mountinfo").count("\n") for role in SANDBOXED)
+    assert executor == template + 1
+    assert process.status(pids["executor"])["Umask"] == "0022"

@@ -136,3 +136,11 @@ def test_an_executor_that_finds_the_broker_gone_says_so_and_runs_nothing(step):
         error = broker.execute("1")["error"]
     assert error["code"] == -32008
     assert f"{step}: " in error["message"] and "Broken pipe" in error["message"]
+
+
+def test_a_file_that_the_template_writes_only_in_part_is_an_error():
+    def decide(call):
+        return 1 if call.name == "write" and call.read(1, 9) == b"glovebox:" else None
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        assert "write /etc/passwd: No space left" in broker.execute("1")["error"]["message"]

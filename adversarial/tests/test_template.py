@@ -31,7 +31,14 @@ def test_it_is_refused(tmp_path, kind):
     (tmp_path / "early.pth").write_text("import early\n")
     done = cli("run", "--packages", tmp_path, "-", input="print('ran')")
     assert (done.returncode, done.stdout) == (4, "")
-    assert f"check for {kind}" in done.stderr
+    assert f"check for {kind}: Device or resource busy" in done.stderr
+
+
+def test_a_private_mapping_is_no_shared_one_whatever_its_name(tmp_path):
+    module = MODULES["shared memory"].replace("/tmp/shared", "/tmp/a sh b")
+    module = module.replace("mmap(fd, 4096)", "mmap(fd, 4096, mmap.MAP_PRIVATE)")
+    (tmp_path / "early.pth").write_text("import preloaded\n")
+    assert run_with_preload(tmp_path, module, "print(42)").stdout == "42\n"
 
 
 def test_a_preloaded_module_is_already_cut_off(tmp_path):

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 
 import pytest
-from harness import BUILD, GLOVEBOX, ROOT, cli
+from harness import BUILD, GLOVEBOX, ROOT, Stdio, cli
 from interpreters.layouts import (
     SECRET,
     VERSION,
@@ -60,8 +60,8 @@ def test_a_venv_of_copies_finds_its_base(prefix, home, line_end):
 
 
 def test_an_interpreter_outside_a_venv_is_in_none(prefix):
-    code = "import own, sys\nsys.prefix == sys.base_prefix, own.WORD"
-    assert value(prefix / "bin" / VERSION, code) == [True, "tea"]
+    python = prefix / "bin" / VERSION
+    assert value(python, "import own, sys\nsys.executable, own.WORD") == [str(python), "tea"]
 
 
 def list_shown(python):
@@ -178,3 +178,29 @@ def test_the_default_comes_before_the_fallback(prefix):
     variables = {"GLOVEBOX_FALLBACK_PYTHON": prefix / "bin" / VERSION}
     done = cli("run", "-", input="import sys\nprint(sys.prefix)", env=variables)
     assert done.stdout == f"{sys.base_prefix}\n"
+
+
+def test_a_warning_of_the_loaders_is_not_taken_for_the_surveys_answer(home):
+    """The script answers in the survey's place, and then prints the mounts that it is given."""
+    script = f"""case "$*" in
+        *survey) printf 'a warning\\0R%s\\0' '{home}/found' ;;
+        *) echo "$@" ;;
+    esac; cat >/dev/null"""
+    python = fake_python(write(home, {"found": ""}), "python3.12", "python3.12", script)
+    assert f"{home}/found" in cli("policy", "--python", python).stdout
+
+
+def test_too_many_names_in_all_are_refused(home):
+    script = "cat >/dev/null; printf '\\0'; printf 'Nname%s\\0' $(seq 4000)"
+    python = fake_python(home, "python3.12", "python3.12", script)
+    flags = ["--template-runs=1", *["--allow=os"] * 200]
+    done = cli("run", "--python", python, *flags, "-", input="1")
+    assert done.returncode == 2 and "too many paths, modules and names" in done.stderr
+
+
+def test_the_systems_interpreter_gets_no_folder_of_libraries_unless_libc_is_there():
+    with Stdio("--python", "/usr/bin/python3") as broker:
+        broker.assert_serves()
+        template = next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
+        with open(f"/proc/{template}/environ") as file:
+            assert ("LD_LIBRARY_PATH" in file.read()) == os.path.exists("/usr/lib/libc.so.6")

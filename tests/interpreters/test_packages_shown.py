@@ -170,6 +170,9 @@ def test_root_opens_no_way_that_is_closed_to_the_packages_owner(home, line):
         os.lchown(path, 54321, 54321)
     done = cli("run", "--python", python, "-", input="1")
     assert (done.returncode, f"{home / line}: Permission denied" in done.stderr) == (2, True)
+    home.chmod(0o700)  # An owner who can't reach the packages has no say in them.
+    assert value(python, "1") == 1
+    home.chmod(0o755)
     os.chown(home / "private", 54321, 54321)
     assert value(python, "1") == 1
 

@@ -28,6 +28,12 @@ def guarded(tmp_path_factory):
     assert TOKEN not in "".join(server.log)
 
 
+def test_a_byte_order_mark_is_no_part_of_the_token(tmp_path):
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n", encoding="utf-8-sig")
+    with Server("--token-file", tmp_path / "token") as server:
+        server.connect(additional_headers={"Authorization": f"Bearer {TOKEN}"}).assert_serves()
+
+
 @pytest.mark.parametrize("scheme", ["Bearer ", "bearer ", "BEARER   "])
 def test_the_token_admits(guarded, scheme):
     guarded.connect(additional_headers={"Authorization": scheme + TOKEN}).assert_serves()

@@ -71,6 +71,7 @@ HOSTS = {
         }.items()
     },
     "a filter without pidfd_send_signal": (refusing("pidfd_send_signal"), ["deploy/seccomp.json"]),
+    "an initramfs": (refusing("pivot_root", errno.EINVAL), ["pivot_root", "is an initramfs"]),
     "no visible cause": (injecting("unshare:error=EPERM"), ["namespaces: unshare", "Fix: "]),
     "an old kernel": (refusing("close_range", errno.ENOSYS), ["close_range", "Linux 5.14"]),
     "a kernel before 5.14": (["setarch", "--uname-2.6"], ["this is Linux 2.6", "Linux 5.14"]),
