@@ -1,14 +1,16 @@
-"""Each of the release broker's allocations during a run fails in turn: once, and from then on."""
+"""Each of the release broker's allocations fails in turn, at its start and during a run."""
 
 import contextlib
+import io
 import itertools
 import json
 import mmap
 import os
 import struct
+import subprocess
 
 import pytest
-from harness import BUILD, Server, Stdio
+from harness import BUILD, GLOVEBOX, Server, Stdio, frame, read_frame
 
 SHIM = BUILD / "adversarial/weakened/failing_malloc.so"
 PROGRAM = """
@@ -72,3 +74,27 @@ def test_the_terminal_response_still_comes(plan, tmp_path, transport, failures):
     assert -32603 in codes and codes <= {-32603, -32008, -32009}
     for line in (tmp_path / "audit").read_text().splitlines():
         assert json.loads(line)["version"] == 1
+
+
+def ask_for_flags(environment):
+    """What a new broker's Python says of its flags, or None if no program ran."""
+    params = {"code": "import sys\nstr(sys.flags)"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([GLOVEBOX, "serve", "--stdio"], env=environment, **pipes) as broker:
+        with contextlib.suppress(BrokenPipeError):
+            request = {"jsonrpc": "2.0", "id": 1, "method": "execute", "params": params}
+            broker.stdin.write(frame(request))
+        answer = read_frame(io.BufferedReader(broker.stdout))
+    return json.loads(answer or "{}").get("result", {}).get("value")
+
+
+def test_python_starts_with_all_its_flags_or_not_at_all(plan):
+    numbers, environment = plan
+    flags, answers = ask_for_flags(environment), set()
+    assert "isolated=1" in flags
+    for successes in itertools.count():
+        numbers[:] = struct.pack("qq", successes, 1)
+        answers.add(ask_for_flags(environment))
+        if struct.unpack("qq", numbers)[1] == 1:
+            break
+    assert answers == {None, flags}

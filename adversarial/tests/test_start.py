@@ -33,17 +33,18 @@ def test_the_template_has_wiped_its_environment_before_its_user_can_read_its_mem
 
 
 def test_the_token_is_wiped_as_soon_as_it_is_hashed(tmp_path):
-    """It stands amid spaces, because later calls overwrite both ends of its buffer anyway."""
+    """Later calls overwrite its buffer by chance, so we look at the first of them."""
     token, pids, found = os.urandom(16).hex().encode(), [], []
     (tmp_path / "token").write_bytes(token.center(2000))
 
     def decide(call):
         pids.append(call.pid)
-        if call.pid == pids[0] and call.name in ("read", "epoll_create1"):
-            found.append(token in writable_memory(call.pid))
+        if call.pid == pids[0] and call.name in ("read", "rt_sigaction") and len(found) < 2:
+            is_there = token in writable_memory(call.pid)
+            found.extend([is_there] if is_there or found else [])
 
     with Server("--token-file", tmp_path / "token", preexec_fn=supervise(decide)):
-        assert True in found and found[-1] is False
+        assert found == [True, False]
 
 
 def test_a_broker_that_refuses_every_run_still_has_its_filter(tmp_path):
@@ -144,3 +145,14 @@ def test_a_file_that_the_template_writes_only_in_part_is_an_error():
 
     with Stdio(preexec_fn=supervise(decide)) as broker:
         assert "write /etc/passwd: No space left" in broker.execute("1")["error"]["message"]
+
+
+def test_what_the_loader_says_of_the_templates_python_is_passed_on():
+    execs = []
+
+    def decide(call):
+        execs.extend([call.pid] if call.name == "execve" else [])  # glovebox, and then templates
+        return -errno.ENOENT if call.name == "openat" and call.pid in execs[1:] else None
+
+    with Stdio(preexec_fn=supervise(decide)) as broker:
+        assert "error while loading shared libraries" in broker.execute("1")["error"]["message"]

@@ -181,13 +181,15 @@ def test_the_default_comes_before_the_fallback(prefix):
 
 
 def test_a_warning_of_the_loaders_is_not_taken_for_the_surveys_answer(home):
-    """The script answers in the survey's place, and then prints the mounts that it is given."""
+    """The script answers in the survey's place. Its warning looks like a record."""
     script = f"""case "$*" in
-        *survey) printf 'a warning\\0R%s\\0' '{home}/found' ;;
+        *survey) printf 'R%s\\0' '{home}/warning' '{home}/found' ;;
         *) echo "$@" ;;
     esac; cat >/dev/null"""
-    python = fake_python(write(home, {"found": ""}), "python3.12", "python3.12", script)
-    assert f"{home}/found" in cli("policy", "--python", python).stdout
+    python = fake_python(home, "python3.12", "python3.12", script)
+    write(home, {"warning": "", "found": ""})
+    shown = cli("policy", "--python", python).stdout
+    assert f"{home}/found" in shown and f"{home}/warning" not in shown
 
 
 def test_too_many_names_in_all_are_refused(home):

@@ -1,0 +1,56 @@
+"""Root opens a way to a shown path that lies in a closed folder. No other process can tell."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from harness import GLOVEBOX, Stdio
+from kit import process
+from service.support import injecting
+
+pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="only root opens ways")
+
+# Mounts spread between its namespace and their copies, as under systemd, but never to the host.
+SHARED = """mount --make-rshared /
+before=$(cat /proc/self/mountinfo)
+"$@" || true
+[ "$before" = "$(cat /proc/self/mountinfo)" ]"""
+
+
+@pytest.fixture
+def shown(tmp_path):
+    (tmp_path / "shown").mkdir(mode=0o755)
+    tmp_path.chmod(0o700)
+    return tmp_path / "shown"
+
+
+def run_in_shared_namespace(prefix, shown):
+    command = ["unshare", "--mount", "sh", "-ec", SHARED, "sh", *prefix, GLOVEBOX, "run"]
+    done = subprocess.run(
+        [*command, "--read-only", shown, "-"], input="print(2)", capture_output=True, text=True
+    )
+    assert done.returncode == 0, "its mounts are left in the namespace that it was started in"
+    return done.stdout + done.stderr
+
+
+def test_its_mounts_stay_its_own(shown):
+    assert run_in_shared_namespace([], shown) == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("unshare:error=EPERM:when=1", "Permission denied|Operation not permitted"),
+        ("open_tree:error=ENOMEM", "unavailable: open_tree .*shown: Cannot allocate memory"),
+        ("mount:error=ENOMEM:when=2", "unavailable: mount /.*: Cannot allocate memory"),
+    ],
+)
+def test_a_step_that_fails_is_named_and_leaves_nothing(shown, fault, cause):
+    assert re.search(cause, run_in_shared_namespace(injecting(fault), shown))
+
+
+def test_it_works_under_any_umask_and_keeps_it(shown):
+    with Stdio("--read-only", shown, umask=0o077) as broker:
+        assert broker.result(f"import os\nos.listdir({str(shown)!r})")["value"] == []
+        assert process.status(broker.pid)["Umask"] == "0077"
