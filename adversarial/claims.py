@@ -18,6 +18,10 @@ TESTS = {
     "step-checks": "adversarial/tests/test_failing_setup.py"
     "::test_each_failure_stops_the_run_or_changes_nothing[reader]",
     "token": "tests/service/test_admission.py::test_anything_else_gets_401_and_no_service[None]",
+    "origin": "tests/service/test_admission.py"
+    "::test_origin_gets_403_with_or_without_a_token[header0]",
+    "ascii-records": "tests/service/test_audit.py"
+    "::test_no_tool_name_or_id_can_forge_or_split_a_line",
     "back-pressure": "tests/service/test_connections.py"
     "::test_a_peer_that_never_reads_stalls_only_its_own_run",
     "back-off": "tests/service/test_stalls.py"

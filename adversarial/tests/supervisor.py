@@ -74,7 +74,7 @@ def _serve(handover, decide):
     waiter = select.poll()
     waiter.register(listener, select.POLLIN)
     while waiter.poll()[0][1] & select.POLLIN:
-        with contextlib.suppress(FileNotFoundError):  # the caller was killed meanwhile
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # the caller has died
             request = bytearray(80)
             fcntl.ioctl(listener, RECEIVE, request)
             cookie, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)

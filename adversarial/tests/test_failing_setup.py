@@ -14,8 +14,8 @@ from .supervisor import supervise
 
 # These confine nothing, and their counts vary. On Linux, close can't fail to close.
 IGNORED = {"brk", "mmap", "munmap", "mprotect", "rt_sigaction", "futex", "epoll_wait", "close"}
-# Nothing makes these fail but a filter, so their callers don't check them.
-IGNORED |= {"geteuid", "getegid", "getpid", "gettid", "umask", "uname", "set_tid_address"}
+# Nothing makes these fail but a filter, and they have no result that means an error.
+IGNORED |= {"getegid", "getpid", "gettid", "umask", "set_tid_address"}
 ESSENTIAL = {
     *("unshare", "mount", "umount2", "pivot_root", "open_tree", "move_mount"),
     *("mount_setattr", "sethostname", "setsid", "capset", "close_range", "seccomp"),
@@ -94,6 +94,7 @@ class Attempt:
         if LAST_CALLS.get(role) == call.name:
             self.set_up.add(role)
         name = f"prctl {call.arguments[0]}" if call.name == "prctl" else call.name
+        name = "dup2" if name == "dup3" else name  # aarch64 has only the latter
         if name == "openat" and call.arguments[0] & 0xFFFFFFFF != AT_FDCWD:
             name = "openat in a folder"  # which is the copy of /proc, or --out
         self.counts[call.pid, role, name] += 1  # so it fails again when the broker tries again
@@ -122,6 +123,7 @@ def choose_targets(seen, role):
 AS_ROOT = {"setresuid"} if os.geteuid() == 0 else set()
 MUST_REFUSE = {
     "reader": {"capset", "prctl", "landlock_restrict_self", "seccomp"} | AS_ROOT,
+    "saver": {"capget", "capset", "prctl", "landlock_restrict_self", "seccomp"},
     "broker": {"epoll_create1", "prctl", "landlock_restrict_self", "seccomp"} | AS_ROOT,
     "keeper": {"prctl"},  # if it can't start a template, the broker asks again
     "template": {"unshare", "write", "mount", "pivot_root", "umount2", "capset", "execve"},
@@ -130,7 +132,7 @@ MUST_REFUSE = {
 }
 
 
-# The template and the executor go on only after these. The rest of the set-up stops at once.
+# The only calls whose failure the template and the executor may ignore.
 OPTIONAL = {
     # Looking for why this host might refuse namespaces, and resetting the signal mask.
     "template": {"openat", "read", "prctl 21", "rt_sigprocmask"},
@@ -149,7 +151,8 @@ def assert_stops_at_once(attempt):
         assert name in OPTIONAL.get(role, ()), attempt.target
         return
     assert set(attempt.afterwards) <= {"rt_sigprocmask", "write", "exit_group"}, attempt.target
-    is_named = "Operation not permitted" in attempt.done.stdout
+    cause = "this is Linux" if name == "uname" else "Operation not permitted"
+    is_named = cause in attempt.done.stdout
     assert is_named or attempt.target in SILENT, (attempt.target, attempt.done.stdout)
 
 
@@ -170,6 +173,9 @@ def list_own_calls(seen):
 def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     tmp_path.chmod(0o755)
     flags = ["--read-only", tmp_path]
+    must_refuse = MUST_REFUSE[role]
+    if role == "saver":  # it is the reader, with a folder to save in
+        role, flags = "reader", ["--out", tmp_path]
     reference = Attempt(flags)
     inside = json.loads(reference.done.stdout)["result"]["value"]
     assert inside == [False, 1000, "glovebox", "/tmp", [0, 1, 2, 3]]
@@ -178,7 +184,7 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
     for target in choose_targets(reference.seen, role):
         attempt = Attempt(flags, target)
         done = attempt.done
-        if target in own_calls and attempt.failed:
+        if target in own_calls and attempt.failed and target[1] != "geteuid":  # it has no errors
             assert_stops_at_once(attempt)
         if attempt.outside:
             assert attempt.outside == reference.outside, target
@@ -198,4 +204,4 @@ def test_each_failure_stops_the_run_or_changes_nothing(role, tmp_path):
             if response.get("error", {}).get("code") == -32008:
                 assert done.returncode == 4
                 refused.add(attempt.failed.name)
-    assert refused >= MUST_REFUSE[role]
+    assert refused >= must_refuse

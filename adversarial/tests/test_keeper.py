@@ -8,6 +8,7 @@ import signal
 import pytest
 from harness import Stdio, wait_until
 from kit import process
+from service.support import records_of
 
 from .supervisor import supervise
 
@@ -26,15 +27,16 @@ def assert_holds_no_more(keeper, others):
 
 def test_new_templates_and_reopened_logs_leave_it_no_descriptor(tmp_path):
     log = tmp_path / "audit.jsonl"
-    log.write_text("{}\n")
+    log.write_text('{"event":"earlier"}\n')
     log.chmod(0o666)
     with log.open() as file:
         flags = ["--template-runs", 1, "--audit-log", f"/dev/fd/{file.fileno()}"]
         broker = Stdio(*flags, pass_fds=[file.fileno()])
     with broker:
-        for _ in range(3):
+        for count in (1, 2, 3):
             broker.assert_serves()
             broker.process.send_signal(signal.SIGHUP)
+            wait_until(lambda n=count: len(records_of(log, "reopen")) == n, "the log is reopened")
         broker.assert_serves()
         assert_holds_no_more(find_keeper(broker), others=2)  # the log and a pidfd of the template
 

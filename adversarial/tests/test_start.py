@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import GLOVEBOX, Server, Stdio, frame, read_frame
+from harness import GLOVEBOX, Server, Stdio, cli, frame, read_frame
 from kit import process
 from service.support import HeldRun, in_namespaces, injecting, wrapped
 
@@ -33,7 +33,7 @@ def test_the_template_has_wiped_its_environment_before_its_user_can_read_its_mem
 
 
 def test_the_token_is_wiped_as_soon_as_it_is_hashed(tmp_path):
-    """Later calls overwrite its buffer by chance, so we look at the first of them."""
+    """Later code would overwrite it by chance, so we look at the first call after the reads."""
     token, pids, found = os.urandom(16).hex().encode(), [], []
     (tmp_path / "token").write_bytes(token.center(2000))
 
@@ -44,7 +44,7 @@ def test_the_token_is_wiped_as_soon_as_it_is_hashed(tmp_path):
             found.extend([is_there] if is_there or found else [])
 
     with Server("--token-file", tmp_path / "token", preexec_fn=supervise(decide)):
-        assert found == [True, False]
+        assert found == [True, False]  # at the last read, and at that call
 
 
 def test_a_broker_that_refuses_every_run_still_has_its_filter(tmp_path):
@@ -68,8 +68,9 @@ def test_no_socket_or_pipe_of_the_brokers_blocks():
 
 
 def test_those_who_share_its_pipes_find_them_blocking():
-    """It opens stderr anew, and sets the others back when it ends."""
-    (source, sink), (_, errors) = pipes = os.pipe(), os.pipe()
+    """The broker opens its own copy of stderr. It makes stdin blocking again when it ends."""
+    pipes = os.pipe(), os.pipe()
+    (source, sink), (_, errors) = pipes
     os.fchmod(errors, 0o666)
     command = [GLOVEBOX, "serve", "--stdio"]
     with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, stderr=errors) as broker:
@@ -80,6 +81,20 @@ def test_those_who_share_its_pipes_find_them_blocking():
     assert modes == (False, True) and os.get_blocking(source)
     for fd in itertools.chain(*pipes):
         os.close(fd)
+
+
+def test_doctor_keeps_no_sysctl_open_once_it_is_locked_down(tmp_path):
+    """A file on a tmpfs stands in for the sysctl of Ubuntu's that it reads."""
+    held, folder = [], "/proc/sys/kernel"
+    rule = f"{folder}/apparmor_restrict_unprivileged_userns"
+    host = in_namespaces(f"mount -t tmpfs tmpfs {folder} && echo 1 >{rule}")
+
+    def decide(call):
+        if call.name == "capset":  # after this, only root could look
+            held.extend(process.links(call.pid, "fd"))
+
+    done = cli("doctor", executable=wrapped(tmp_path, host), preexec_fn=supervise(decide))
+    assert done.returncode == 0 and held and rule not in held
 
 
 def test_the_broker_raises_its_own_limit_of_descriptors():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import cli
+from interpreters.layouts import make_venv
 from kit import process
 
 from .supervisor import supervise
@@ -40,3 +41,12 @@ def test_it_never_starts_without_its_socket(failing):
     done = cli("policy", "--python", "/usr/bin/python3", preexec_fn=supervise(decide))
     assert done.returncode != 0 and names.count("execve") == 1
     assert "dup2" in failing or "start Python: Too many open files" in done.stderr
+
+
+def test_a_plain_venv_is_surveyed_in_one_round(tmp_path):
+    """Each round starts Python, and so delays the broker's start."""
+    python, _ = make_venv(tmp_path / "venv")
+    names = []
+    watch = supervise(lambda call: names.append(call.name))
+    assert cli("doctor", "--python", python, preexec_fn=watch).returncode == 0
+    assert names.count("execve") == 3  # glovebox, the survey and the template

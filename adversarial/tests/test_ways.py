@@ -1,5 +1,6 @@
 """Root opens a way to a shown path that lies in a closed folder. No other process can tell."""
 
+import errno
 import os
 import re
 import subprocess
@@ -9,9 +10,12 @@ from harness import GLOVEBOX, Stdio
 from kit import process
 from service.support import injecting
 
+from .supervisor import supervise
+
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="only root opens ways")
 
-# Mounts spread between its namespace and their copies, as under systemd, but never to the host.
+# Runs a command, and fails if that has changed the mounts. As under systemd, a new mount spreads
+# to this namespace from its copies. It never reaches the host.
 SHARED = """mount --make-rshared /
 before=$(cat /proc/self/mountinfo)
 "$@" || true
@@ -25,11 +29,10 @@ def shown(tmp_path):
     return tmp_path / "shown"
 
 
-def run_in_shared_namespace(prefix, shown):
+def run_in_shared_namespace(prefix, shown, **options):
     command = ["unshare", "--mount", "sh", "-ec", SHARED, "sh", *prefix, GLOVEBOX, "run"]
-    done = subprocess.run(
-        [*command, "--read-only", shown, "-"], input="print(2)", capture_output=True, text=True
-    )
+    options |= {"input": "print(2)", "capture_output": True, "text": True}
+    done = subprocess.run([*command, "--read-only", shown, "-"], **options)
     assert done.returncode == 0, "its mounts are left in the namespace that it was started in"
     return done.stdout + done.stderr
 
@@ -41,13 +44,23 @@ def test_its_mounts_stay_its_own(shown):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("unshare:error=EPERM:when=1", "Permission denied|Operation not permitted"),
         ("open_tree:error=ENOMEM", "unavailable: open_tree .*shown: Cannot allocate memory"),
         ("mount:error=ENOMEM:when=2", "unavailable: mount /.*: Cannot allocate memory"),
     ],
 )
 def test_a_step_that_fails_is_named_and_leaves_nothing(shown, fault, cause):
     assert re.search(cause, run_in_shared_namespace(injecting(fault), shown))
+
+
+def test_if_root_may_not_mount_the_path_out_of_reach_is_named(shown):
+    """As in a container without CAP_SYS_ADMIN."""
+
+    def decide(call):
+        is_ours = call.name == "unshare" and process.text(call.pid, "comm") == "glovebox\n"
+        return -errno.EPERM if is_ours and process.number(call.pid, "Uid") == 0 else None
+
+    said = run_in_shared_namespace([], shown, preexec_fn=supervise(decide))
+    assert f"{shown}: Permission denied" in said
 
 
 def test_it_works_under_any_umask_and_keeps_it(shown):

@@ -11,7 +11,8 @@ broker_wraps = '-Wl,--wrap=' + ',--wrap='.join(
   'execve', 'executor_measure', 'run_on_ready', 'kernel_signal', 'request_read', 'run_end',
   'calls_open', 'privilege_drop', 'keeper_serve', 'read', 'open64',
   'broker_serve', 'reader_converse', 'request_allows_tool', 'outbox_end', 'listen_read_token',
-  'connection_wants_executor_input', 'pool_tend', 'audit_request', 'mounts_add',
+  'connection_wants_executor_input', 'pool_tend', 'audit_request', 'mounts_add', 'http_read',
+  'text_put_ascii',
 )
 executable('glovebox', 'layers.c', 'confine.c', 'broker.c', 'keeper.c', 'service.c', 'puppet.c',
            link_whole: program_parts, link_args: [confine_wraps, broker_wraps],

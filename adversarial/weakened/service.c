@@ -2,6 +2,7 @@
 #include "broker/job.h"
 #include "keeper/keeper.h"
 #include "layers.h"
+#include "wire/text.h"
 
 #include <libgen.h>
 #include <stdlib.h>
@@ -26,6 +27,18 @@ WRAP(bool, listen_read_token, int fd, const char *path, struct http_token *token
      struct fault *fault)
 {
     return is_off("token") || __real_listen_read_token(fd, path, token, fault);
+}
+
+WRAP(enum http_verdict, http_read, struct http_request *request, struct cursor *input,
+     const struct http_token *token)
+{
+    enum http_verdict verdict = __real_http_read(request, input, token);
+    return verdict == HTTP_FROM_BROWSER && is_off("origin") ? HTTP_UPGRADE : verdict;
+}
+
+WRAP(void, text_put_ascii, struct buffer *buffer, struct span json)
+{
+    (is_off("ascii-records") ? buffer_put : __real_text_put_ascii)(buffer, json);
 }
 
 WRAP(bool, connection_wants_executor_input, const struct connection *connection)

@@ -192,6 +192,12 @@ def test_a_warning_of_the_loaders_is_not_taken_for_the_surveys_answer(home):
     assert f"{home}/found" in shown and f"{home}/warning" not in shown
 
 
+def test_an_answer_that_is_too_long_is_refused(home):
+    script = "cat >/dev/null; head -c 3000000 /dev/zero | tr '\\0' x"
+    done = cli("policy", "--python", fake_python(home, "python3.12", "python3.12", script))
+    assert done.returncode == 2 and "bin/python3.12: xxx" in done.stderr
+
+
 def test_too_many_names_in_all_are_refused(home):
     script = "cat >/dev/null; printf '\\0'; printf 'Nname%s\\0' $(seq 4000)"
     python = fake_python(home, "python3.12", "python3.12", script)
@@ -200,7 +206,7 @@ def test_too_many_names_in_all_are_refused(home):
     assert done.returncode == 2 and "too many paths, modules and names" in done.stderr
 
 
-def test_the_systems_interpreter_gets_no_folder_of_libraries_unless_libc_is_there():
+def test_the_systems_interpreter_gets_ld_library_path_only_where_libc_is_in_usr_lib():
     with Stdio("--python", "/usr/bin/python3") as broker:
         broker.assert_serves()
         template = next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
