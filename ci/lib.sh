@@ -22,6 +22,9 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# ci/test runs two stages at a time, and apt's lists can't be read while they are replaced.
+in_turn=(flock --close "$ROOT/ci/lib.sh")
+
 # need_apt PACKAGE...
 need_apt() {
     local package log missing=()
@@ -32,13 +35,14 @@ need_apt() {
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     say "installing with apt: ${missing[*]}"
-    log=$(as_root apt-get update 2>&1) || say "apt-get update failed; trying the old lists: $log"
+    log=$(as_root "${in_turn[@]}" apt-get update 2>&1) ||
+        say "apt-get update failed; trying the old lists: $log"
     for package in "${missing[@]}"; do
-        [ -n "$(apt-cache madison "$package")" ] ||
+        [ -n "$("${in_turn[@]}" apt-cache madison "$package")" ] ||
             die "$0 needs $package, which this system's apt doesn't offer. Debian 12 has it."
     done
-    log=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 "${missing[@]}" 2>&1) || die "$log"
+    log=$(as_root "${in_turn[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y \
+        --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" 2>&1) || die "$log"
 }
 
 # need_pip REQUIREMENTS_FILE: into $VENV, once for each content of the file.
@@ -85,14 +89,15 @@ build() {
 # because the originals may lie in a folder that only root may enter.
 pytest_as_ordinary_user() (
     [ "$(id -u)" = 0 ] || return 0
-    local home venv=$VENV become=(setpriv --reuid 54321 --regid 54321 --clear-groups)
+    local home program venv=$VENV become=(setpriv --reuid 54321 --regid 54321 --clear-groups)
     home=$(mktemp -d)
     trap 'rm -rf "$home"' EXIT
     mkdir -p "$home/tree/build"
     tar -c --exclude={./.git,./build,./corpus,__pycache__,.mypy_cache} \
         --exclude=./client/typescript/node_modules . | tar -x -C "$home/tree"
-    (cd "$BUILD" && find . -path ./venv -prune -o -type f -executable -name 'glovebox*' \
-        -exec cp --parents -t "$home/tree/build" {} +)
+    for program in {.,adversarial/weakened}/glovebox{,-executor}; do
+        [ ! -e "$BUILD/$program" ] || install -D "$BUILD/$program" "$home/tree/build/$program"
+    done
     if ! "${become[@]}" "$venv/bin/python" -B -c 'import pytest' 2>/dev/null; then
         venv=$home/venv
         cp -a "$VENV" "$venv"

@@ -23,7 +23,7 @@ jobs:
         run: docker run --rm --init --privileged -v "$PWD:/glovebox" -w /glovebox debian:12 ci/test
       - name: Keep the fuzzers' reproducers
         if: failure()
-        run: sudo tar -czf fuzz-runs.tar.gz --ignore-failed-read build/fuzz/runs
+        run: sudo tar -czf fuzz-runs.tar.gz --ignore-failed-read build/background/fuzz/runs
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

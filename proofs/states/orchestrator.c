@@ -15,13 +15,15 @@ static struct cause send_bytes(const char *bytes, size_t cut, unsigned replies, 
     struct transport transport = {.inbox.parser.limit = MESSAGE_BYTES};
     struct cursor input = {(const uint8_t *)bytes, cut, 0};
     turn.replies_due = replies;
+    const char *reason = NULL;
     if (cut > 0) {
         turn.lacked_memory = turn.has_no_memory = true;
-        transport_feed(&transport, &world.job, &input);
+        reason = transport_feed(&transport, &world.job, &input);
         turn.lacked_memory = turn.has_no_memory = false;
     }
     input.size = strlen(bytes);
-    const char *reason = transport_feed(&transport, &world.job, &input);
+    if (!reason)
+        reason = transport_feed(&transport, &world.job, &input);
     if (reason) /* as peer.c does */
         job_stop(&world.job, reason);
     turn.closes = reason != NULL;
