@@ -2,14 +2,16 @@
 
 import contextlib
 import errno
+import fcntl
 import itertools
 import os
 import resource
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import GLOVEBOX, Server, Stdio, cli, frame, read_frame
+from harness import GLOVEBOX, Server, Stdio, cli, frame, read_frame, wait_until
 from kit import process
 from service.support import HeldRun, in_namespaces, injecting, wrapped
 
@@ -171,3 +173,64 @@ def test_what_the_loader_says_of_the_templates_python_is_passed_on():
 
     with Stdio(preexec_fn=supervise(decide)) as broker:
         assert "error while loading shared libraries" in broker.execute("1")["error"]["message"]
+
+
+def keeper_of(broker):
+    return wait_until(
+        lambda: [pid for pid, name in broker.children().items() if name == "glovebox-keep"],
+        "the keeper serves",
+    )[0]
+
+
+def test_a_broker_that_listens_and_its_keeper_let_go_of_stdio():
+    with Server() as server:
+        keeper = keeper_of(server)
+        for pid, fd in (keeper, 0), (server.pid, 0), (server.pid, 1):
+            assert os.readlink(f"/proc/{pid}/fd/{fd}") == "/dev/null"
+
+
+def test_a_keeper_that_is_not_listening_still_dies_with_the_broker():
+    with Stdio() as broker:
+        broker.assert_serves()
+        keeper = keeper_of(broker)
+        handle = os.pidfd_open(keeper)
+        signal.pidfd_send_signal(handle, signal.SIGSTOP)
+        wait_until(lambda: not process.is_awake(keeper), "the keeper stops")
+        broker.process.kill()
+        has_died = process.eventually(lambda: not process.is_running(keeper), 60)
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        os.close(handle)
+    assert has_died
+
+
+def test_without_dev_null_the_broker_says_why_and_its_keeper_only_waits():
+    def decide(call):
+        is_null = call.name == "openat" and call.read(1, 10) == b"/dev/null\0"
+        return -errno.ENOENT if is_null else None
+
+    with Server(preexec_fn=supervise(decide)) as server:
+        assert "/dev/null: No such file" in server.connect().execute("1")["error"]["message"]
+        (keeper,) = server.children()
+        ours = {link for link in process.links(server.pid, "fd") if link.startswith("socket:")}
+        wait_until(
+            lambda: len(ours & set(process.links(keeper, "fd"))) == 2,
+            "the keeper holds no socket but its own end and the listener",
+        )
+        assert server.connect().execute("1")["error"]["code"] == -32008
+        assert process.is_running(keeper)
+
+
+def test_a_broker_that_was_told_to_ignore_its_children_hears_them_all_the_same():
+    with Stdio(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)) as broker:
+        broker.assert_serves()
+        assert not int(process.status(broker.pid)["SigIgn"], 16) >> (signal.SIGCHLD - 1) & 1
+
+
+def test_it_does_not_start_on_a_stdin_that_would_block():
+    def decide(call):
+        is_unblocking = call.name == "fcntl" and tuple(call.arguments[:2]) == (0, fcntl.F_SETFL)
+        return -errno.EPERM if is_unblocking else None
+
+    done = cli("serve", "--stdio", input="", preexec_fn=supervise(decide))
+    assert done.returncode == 4 and "stdio: Operation not permitted" in done.stderr
