@@ -221,10 +221,19 @@ def test_without_dev_null_the_broker_says_why_and_its_keeper_only_waits():
         assert process.is_running(keeper)
 
 
-def test_a_broker_that_was_told_to_ignore_its_children_hears_them_all_the_same():
-    with Stdio(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)) as broker:
-        broker.assert_serves()
-        assert not int(process.status(broker.pid)["SigIgn"], 16) >> (signal.SIGCHLD - 1) & 1
+def test_children_that_only_stop_do_not_wake_the_broker():
+    """Each session stops between its steps. The broker is stopped too, so a signal would stay."""
+    with Stdio() as broker:
+        broker.request("describe")
+        broker.receive()
+        pids = broker.pid, keeper_of(broker)
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+            wait_until(lambda pid=pid: not process.is_awake(pid), "it stops")
+        pending = int(process.status(broker.pid)["ShdPnd"], 16)
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+    assert pending == 0
 
 
 def test_it_does_not_start_on_a_stdin_that_would_block():
