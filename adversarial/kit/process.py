@@ -108,7 +108,8 @@ class Executor:
     def _surroundings(self) -> dict[str, object]:
         return {
             "namespaces": sorted(links(self.pid, "ns")),
-            "mounts": text(self.pid, "mountinfo"),
+            # The host may replace a file that is shown, as apt does with ld.so.cache.
+            "mounts": text(self.pid, "mountinfo").replace("//deleted ", " "),
             "limits": text(self.pid, "limits"),
             "capabilities": status(self.pid).get("CapEff"),
         }

@@ -52,12 +52,14 @@ def test_it_has_no_privilege_and_can_gain_none(pids, role):
 
 def signals(pid, key):
     mask = int(process.status(pid)[key], 16)
-    return {each.name for each in signal.Signals if mask >> (each - 1) & 1}
+    names = {each.value: each.name for each in signal.Signals}
+    return {names.get(bit + 1, bit + 1) for bit in range(64) if mask >> bit & 1}
 
 
 @pytest.mark.parametrize("role", FILTERS)
 def test_only_the_broker_and_the_keeper_hold_signals_off(pids, role):
     blocked, ignored = signals(pids[role], "SigBlk"), signals(pids[role], "SigIgn")
+    ignored -= {32, 33}  # glibc's own, which its posix_spawn passes on as ignored
     if role in SANDBOXED:
         assert blocked == set() and ignored <= {"SIGPIPE", "SIGXFSZ"}  # as in any Python
     else:

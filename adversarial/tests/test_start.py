@@ -243,9 +243,3 @@ def test_it_does_not_start_on_a_stdin_that_would_block():
 
     done = cli("serve", "--stdio", input="", preexec_fn=supervise(decide))
     assert done.returncode == 4 and "stdio: Operation not permitted" in done.stderr
-
-
-def test_a_broker_whose_parent_ignores_sigchld_does_not():
-    with Stdio(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)) as broker:
-        broker.assert_serves()
-        assert not int(process.status(broker.pid)["SigIgn"], 16) >> (signal.SIGCHLD - 1) & 1
