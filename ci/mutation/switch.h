@@ -28,5 +28,5 @@ __attribute__((constructor)) static void mutant_choose(void)
     mutant_trace = mmap(NULL, (size_t)lseek(fd, 0, SEEK_END), PROT_WRITE, MAP_SHARED, fd, 0);
     if (mutant_trace == MAP_FAILED)
         abort();
-    close(fd);
+    (close)(fd); /* not the macro of fuzz/reader/product.c */
 }
