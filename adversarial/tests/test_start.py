@@ -15,6 +15,7 @@ from harness import GLOVEBOX, Server, Stdio, cli, frame, read_frame, wait_until
 from kit import process
 from service.support import HeldRun, in_namespaces, injecting, wrapped
 
+from .orphans import dies_with
 from .supervisor import supervise
 from .test_hijack import writable_memory
 
@@ -192,16 +193,7 @@ def test_a_broker_that_listens_and_its_keeper_let_go_of_stdio():
 def test_a_keeper_that_is_not_listening_still_dies_with_the_broker():
     with Stdio() as broker:
         broker.assert_serves()
-        keeper = keeper_of(broker)
-        handle = os.pidfd_open(keeper)
-        signal.pidfd_send_signal(handle, signal.SIGSTOP)
-        wait_until(lambda: not process.is_awake(keeper), "the keeper stops")
-        broker.process.kill()
-        has_died = process.eventually(lambda: not process.is_running(keeper), 60)
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
-        os.close(handle)
-    assert has_died
+        assert dies_with(broker, keeper_of(broker))
 
 
 def test_without_dev_null_the_broker_says_why_and_its_keeper_only_waits():

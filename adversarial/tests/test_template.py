@@ -1,12 +1,13 @@
 """What an executor may not keep of its template, and templates that are refused."""
 
-import contextlib
 import os
 import signal
 
 import pytest
 from harness import Stdio, cli
 from kit import process
+
+from .orphans import dies_with
 
 MODULES = {
     "threads": "import threading, time\nthreading.Thread(target=time.sleep, args=(9,)).start()",
@@ -94,14 +95,7 @@ def test_it_dies_with_the_broker_though_neither_it_nor_the_keeper_reads_its_sock
         template = find_template(broker)
         (keeper,) = (pid for pid, name in broker.children().items() if name == "glovebox-keep")
         os.kill(keeper, signal.SIGSTOP)
-        handle = os.pidfd_open(template)
-        signal.pidfd_send_signal(handle, signal.SIGSTOP)
-        broker.process.kill()
-        has_died = process.eventually(lambda: not process.is_running(template), 10)
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
-        os.close(handle)
-    assert has_died
+        assert dies_with(broker, template)
 
 
 def test_a_path_that_programs_could_not_read_is_refused(tmp_path):
