@@ -81,11 +81,14 @@ class Channel:
     def open(self) -> "Any":
         """Connect to the broker, and return its request."""
         posix.set_blocking(BROKER_FD, False)
-        select((BROKER_FD,), (), ())  # A spare sleeps here, with no timer to wake it.
-        self._read()
+        return self._open(BROKER_FD, BROKER_FD)
+
+    def _open(self, source: int, sink: int) -> "Any":
+        select((source,), (), ())  # A spare sleeps here, with no timer to wake it.
+        self._read(source)
         request = self._take_request()
         self.max_frame_bytes = request["max_frame_bytes"]
-        self.sender.connect(BROKER_FD, self.max_frame_bytes)
+        self.sender.connect(sink, self.max_frame_bytes)
         return request
 
     def rest(self, response: bytes) -> "Any":
@@ -103,13 +106,14 @@ class Channel:
         request, self._request = self._request.message, Waiter()
         return request
 
-    def rehearse(self, request: bytes, answer: "Callable[[Any], bytes]") -> None:
-        """Go through the steps of a run, reading nothing and writing to /dev/null."""
-        self.sender.connect(_NULL_FD, self.max_frame_bytes)
-        select((BROKER_FD,), (), (), 0)
-        self._incoming += b"Content-Length: %d\r\n\r\n%b" % (len(request), request)
-        self._deliver_frames()
-        self.send(answer(self._take_request()))
+    def rehearse(self, request: bytes, answer: "Callable[[Any], None]") -> None:
+        """Go through the steps of a run, reading from a pipe and writing to /dev/null."""
+        reader, writer = posix.pipe()
+        posix.write(writer, b"Content-Length: %d\r\n\r\n%b" % (len(request), request))
+        message = self._open(reader, _NULL_FD)
+        posix.close(reader)
+        posix.close(writer)
+        answer(message)
         self.sender.connect(-1, self.max_frame_bytes)
 
     def send(self, body: bytes) -> None:
@@ -157,9 +161,9 @@ class Channel:
             select((BROKER_FD,), writable, (), _PATIENCE_SECONDS)
             self._read()
 
-    def _read(self) -> None:
+    def _read(self, fd: int = BROKER_FD) -> None:
         try:  # noqa: SIM105
-            self._chunks.extend(map(posix.read, (BROKER_FD,), (_READ_BYTES,)))
+            self._chunks.extend(map(posix.read, (fd,), (_READ_BYTES,)))
         except BlockingIOError:
             pass
         if self._parsing:

@@ -67,6 +67,7 @@ def _create(path: str, pieces: "Iterable[bytes]") -> None:
     import os
 
     os.makedirs(os.path.dirname(path), exist_ok=True)
+    make_room(path)
     if os.path.lexists(path):
         os.unlink(path)
     try:
@@ -85,7 +86,7 @@ def make_out_folder() -> None:
         _real_mkdir(OUT)
         _is_out_ours = True
     except OSError:
-        pass  # The request or an earlier step has taken the name, or has filled the folder.
+        pass  # An earlier step has taken the name, or has filled the folder.
 
 
 def give_way(path: "Any", dir_fd: int | None = None) -> bool:
@@ -97,6 +98,14 @@ def give_way(path: "Any", dir_fd: int | None = None) -> bool:
         return False
     _is_out_ours &= not is_ours
     return is_ours
+
+
+def make_room(path: "Any") -> bool:
+    """Remove our `out/` if it is empty and a file is to take its name. Say whether we did."""
+    is_in_the_way = give_way(path) and not has_any()
+    if is_in_the_way:
+        posix.rmdir(OUT)
+    return is_in_the_way
 
 
 def _mkdir(path: "Any", mode: int = 0o777, *, dir_fd: int | None = None) -> None:

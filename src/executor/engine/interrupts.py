@@ -30,13 +30,12 @@ _shielded: "dict[int, Any]" = {}  # The program's handlers, while the engine run
 _missed: list[int] = []
 
 
-def listen() -> None:
-    """Only count SIGINT, which may come before the request that shows what the run is."""
-    _signal.signal(_signal.SIGINT, _count)
+def listen(raises: bool = False) -> None:
+    """Only count SIGINT, which may come before the request that shows what the run is.
 
-
-def stop_listening() -> None:
-    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    A plain run has it raise, as it does in any Python.
+    """
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler if raises else _count)
 
 
 def _count(*_: object) -> None:
@@ -82,6 +81,8 @@ def shield() -> None:
     global is_armed, _raised
     is_armed, _raised = False, None
     _signal.signal(_signal.SIGINT, _interrupt)
+    if not any(map(callable, map(_signal.getsignal, _OTHER_SIGNALS))):
+        return  # As is usual, and this is several times quicker than the loop.
     for number, handler in zip(_OTHER_SIGNALS, map(_signal.getsignal, _OTHER_SIGNALS), strict=True):
         if callable(handler) and handler is not _miss:
             _shielded[number] = handler

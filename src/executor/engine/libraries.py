@@ -50,11 +50,11 @@ def adapt_all() -> None:
     hooks.after_import("polars._plr", _postpone_polars)
 
 
-def begin_run(memory_mb: int) -> None:
+def begin_run(memory_mb: int, is_real: bool) -> None:
     """Tell the preloaded libraries what only the request can say."""
     global _is_template
-    _is_template, limits.memory_mb = False, memory_mb
-    for action in _postponed:
+    _is_template, limits.memory_mb = not is_real, memory_mb
+    for action in _postponed if is_real else ():
         try:  # noqa: SIM105 (contextlib is slow to import)
             action()
         except BaseException:

@@ -22,7 +22,10 @@ _MODULE_FILE = files.HOME + "/.glovebox-executor"
 _LEFT_FILES = (_MODULE_FILE, ".glovebox-confinement", ".glovebox-engine")
 
 _READY = b"\0"
-_WARM_UP = b'{"id":1,"method":"execute","params":{"code":"x = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
+_REHEARSAL = (
+    b'{"id":1,"method":"rehearse","max_frame_bytes":1048576,"memory_mb":512,'
+    b'"params":{"code":"import sys\\nx = [1 + 1]\\nprint(x[0], \'a\')\\nx"}}'
+)
 _REHEARSALS = 10
 _MAX_PATH_LIST_BYTES = 4096  # `describe` must fit in one small message.
 
@@ -72,7 +75,7 @@ def _prepare(settings: "Settings") -> bytes:
     if settings["common"]:
         # Caches that are full, and bytecode that has specialised, cost a clone no page copies.
         for _ in range(_REHEARSALS):
-            _warm()
+            _rehearse()
     description = {
         "python_version": sys.version.split()[0],
         "packages": rules.packages,
@@ -85,9 +88,9 @@ def _prepare(settings: "Settings") -> bytes:
     return codec.encode(description)
 
 
-def _warm() -> None:
+def _rehearse() -> None:
     """Take a small run's page faults now, while nobody waits. Its frames go to /dev/null."""
-    channel.rehearse(_WARM_UP, lambda request: program.answer(request, rehearsal=True))
+    channel.rehearse(_REHEARSAL, _answer)
 
 
 def _serve_run(settings: "Settings") -> None:
@@ -96,18 +99,24 @@ def _serve_run(settings: "Settings") -> None:
 
         preloads.load_deferred()
     sys.path.append(files.HOME)
+    files.make_out_folder()
     if not select((BROKER_FD,), (), (), 0)[0]:
-        _warm()
-    request = channel.open()
-    libraries.begin_run(request["memory_mb"])
-    if request["method"] == "step":
-        from . import session
-
-        session.serve(request)
-    interrupts.stop_listening()
-    channel.send(program.answer(request))
+        _rehearse()
+    _answer(channel.open())
     while True:  # Exiting would race with the broker's last measurement.
         try:  # noqa: SIM105 (contextlib is slow to import)
             select((), (), ())
         except BaseException:
             pass  # One of the program's signal handlers raised it.
+
+
+def _answer(request: "Any") -> None:
+    """A rehearsal comes this way too, so that the run finds every page that it writes copied."""
+    is_real = request["method"] != "rehearse"
+    libraries.begin_run(request["memory_mb"], is_real)
+    if request["method"] == "step":
+        from . import session
+
+        session.serve(request)
+    interrupts.listen(raises=is_real)
+    channel.send(program.answer(request, is_real))

@@ -20,6 +20,7 @@ from . import (
     source,
     stdin,
     streams,
+    template,
     transfers,
     values,
 )
@@ -35,22 +36,16 @@ _CO_COROUTINE = 0x80
 _RECURSION_LIMIT = sys.getrecursionlimit()
 _RESPONSE = b'{"jsonrpc":"2.0","id":1,"result":{"status":"%b"%b}}'
 
-_is_rehearsal = False
 
-
-def answer(request: "Any", rehearsal: bool = False) -> bytes:
+def answer(request: "Any", is_real: bool) -> bytes:
     """Run the program of a plain run and return the response. A rehearsal ends nothing."""
-    global _is_rehearsal
-    _is_rehearsal = rehearsal
     step = calls.begin_step(request["params"])
     try:
         members = run(step, request["params"], make_main(), source.FILENAME)
     except BaseException as error:
         members = report(error)
-    if not rehearsal:
-        _await_exit(step)
+    _await_exit(step, is_real)
     _finalise()
-    _is_rehearsal = False
     return respond(step, members)
 
 
@@ -67,11 +62,12 @@ def run(
     """Return the members of the result, each already JSON, or raise what the program raises."""
     _set_up(step, params, variables)
     variables["__file__"] = filename
-    code = _compile(filename, source.decode(params["code"]))
+    parts = _compile(filename, source.decode(params["code"]))
+    value = None
     try:
         try:
             final.begin(step)
-            _execute(code, variables, is_step=filename != source.FILENAME)
+            value = _execute(parts, variables, is_step=filename != source.FILENAME)
         finally:
             final.is_running = False
     except BaseException:
@@ -79,7 +75,7 @@ def run(
             raise
     if awaiting.has_forgotten_gather():
         streams.warn("RuntimeWarning: asyncio.gather(...) was never awaited")
-    value = variables.pop(source.VALUE, None)
+    value = variables.pop(source.VALUE, value)
     return values.encode_value(step, _present(step.finals[0] if step.finals else value))
 
 
@@ -94,8 +90,6 @@ def _set_up(step: calls.Step, params: "dict[str, Any]", variables: "dict[str, An
     given = names.make_globals(inputs, params.get("tools") or [])
     files.unpack(step, params.get("files") or {})
     stdin.provide(step, params.get("stdin"))
-    if not _is_rehearsal:
-        files.make_out_folder()
     if seed is not None:
         libraries.seed(seed)
     names.bind(variables, *given)
@@ -103,7 +97,7 @@ def _set_up(step: calls.Step, params: "dict[str, Any]", variables: "dict[str, An
     transfers.announce(step)
 
 
-def _compile(filename: str, text: str) -> "CodeType":
+def _compile(filename: str, text: str) -> "list[CodeType]":
     failure.register_source(filename, text)
     try:
         return source.compile_program(filename, text, names.tool_names)
@@ -117,17 +111,21 @@ def _compile(filename: str, text: str) -> "CodeType":
     return source.compile_program(filename, found, names.tool_names)
 
 
-def _execute(code: "CodeType", variables: "dict[str, Any]", is_step: bool) -> None:
-    if code.co_flags & _CO_COROUTINE:
-        from . import eventloop
+def _execute(parts: "list[CodeType]", variables: "dict[str, Any]", is_step: bool) -> "Any":
+    for code in parts:
+        value = eval(code, variables)
+        if code.co_flags & _CO_COROUTINE:
+            from . import eventloop
 
-        eventloop.run_top_level(eval(code, variables), keeps_loop=is_step)
-    else:
-        exec(code, variables)
+            eventloop.run_top_level(value, keeps_loop=is_step)
+            value = None
+    return value
 
 
 def _present(value: "Any") -> "Any":
     """Do for the last expression what a notebook does, and return it."""
+    if value is None:
+        return None
     if type(value).__name__ == "coroutine":  # Python's own warning would point at the engine.
         streams.warn(f"RuntimeWarning: coroutine {value.__name__!r} was never awaited")
         return value.close()
@@ -201,11 +199,13 @@ def _describe(error: BaseException) -> bytes:
     return codec.encode(failure.describe(error, channel.max_frame_bytes))
 
 
-def _await_exit(step: calls.Step) -> None:
+def _await_exit(step: calls.Step, is_real: bool) -> None:
     """Join threads and run exit handlers. Either can be done only once."""
     if _thread._count() and "threading" in sys.modules and not step.finals:
         sys.modules["threading"]._shutdown()
-    atexit._run_exitfuncs()
+    if is_real:
+        atexit._run_exitfuncs()
+    template.shut_logging_down()
 
 
 def _finalise() -> None:

@@ -1,6 +1,6 @@
 """A session: one step after another in the same `__main__`, until the broker kills us."""
 
-from . import calls, interrupts, outputs, program, source, streams
+from . import calls, files, interrupts, outputs, program, source, streams
 from .channel import channel
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ def serve(request: "Any") -> "NoReturn":
         number += 1
         step = calls.begin_step(request["params"])
         channel.resume()
+        files.make_out_folder()
         members = _run(step, request["params"], variables, source.step_name(number))
         streams.flush()
         outputs.flush_open_files()

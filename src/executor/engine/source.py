@@ -1,4 +1,4 @@
-"""A program's text into a code object that keeps the value of its last expression."""
+"""A program's text into code that keeps the value of its last expression."""
 
 import _ast
 
@@ -15,6 +15,8 @@ VALUE = "<value>"  # The global that receives the last expression. No program ca
 
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _CO_FUTURE_ANNOTATIONS = 0x1000000
+# What remains of a Markdown fence once its backticks have been stripped.
+_FENCE_LABELS = frozenset(("py", "python"))
 
 _flags: int = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -53,8 +55,32 @@ def _decode_escaped(code: str) -> str:
         ) from None
 
 
-def compile_program(filename: str, text: str, tool_names: "Container[str]") -> "CodeType":
+def compile_program(filename: str, text: str, tool_names: "Container[str]") -> "list[CodeType]":
+    """Return the parts to evaluate in turn. The last gives the value, or leaves it in VALUE."""
     global _flags
+    parts = _compile_in_two(filename, text) or [_compile_as_tree(filename, text, tool_names)]
+    _flags |= parts[0].co_flags & _CO_FUTURE_ANNOTATIONS  # It lasts into later steps.
+    return parts
+
+
+def _compile_in_two(filename: str, text: str) -> "list[CodeType] | None":
+    """Most programs end in an expression of one line. They need no tree, which halves the time.
+
+    If both parts compile by themselves, the cut lies between two statements.
+    """
+    if "await" in text or "async" in text:
+        return None
+    body, cut, last = text.rstrip("\n").rpartition("\n")
+    try:
+        parts = [compile("\n" * (body + cut).count("\n") + last, filename, "eval", _flags, True)]
+        if body:
+            parts.insert(0, compile(body + cut, filename, "exec", _flags, True))
+    except SyntaxError:
+        return None
+    return parts if _FENCE_LABELS.isdisjoint(parts[0].co_names) else None
+
+
+def _compile_as_tree(filename: str, text: str, tool_names: "Container[str]") -> "CodeType":
     try:
         tree: Any = compile(text, filename, "exec", _flags | _ast.PyCF_ONLY_AST, True)
         if "await" in text or "asyncio" in text:
@@ -74,13 +100,11 @@ def compile_program(filename: str, text: str, tool_names: "Container[str]") -> "
         if error.text is None and error.lineno:  # The compiler looked for a file to quote.
             error.text = "".join(lines(text)[error.lineno - 1 : error.lineno])
         raise
-    _flags |= code.co_flags & _CO_FUTURE_ANNOTATIONS  # It lasts into later steps.
     return code
 
 
 def _is_fence_label(statement: "Any") -> bool:
-    """This is what remains of a Markdown fence once its backticks have been stripped."""
-    return type(statement) is _ast.Expr and getattr(statement.value, "id", "") in ("py", "python")
+    return type(statement) is _ast.Expr and getattr(statement.value, "id", "") in _FENCE_LABELS
 
 
 def lines(text: str) -> list[str]:

@@ -108,9 +108,8 @@ def _open(file: "Any", mode: str = "r", *more: "Any", **options: "Any") -> "Any"
     try:
         return _real_open(file, mode, *more, **options)
     except (IsADirectoryError, FileExistsError):
-        if "r" in mode or not files.give_way(file) or files.has_any():
+        if "r" in mode or not files.make_room(file):
             raise
-    posix.rmdir(files.OUT)  # The program wants a file of that name.
     return _real_open(file, mode, *more, **options)
 
 
@@ -161,7 +160,8 @@ def warn(line: str) -> None:
 
 def flush() -> None:
     """Flush any buffer that the program put in front of the streams."""
-    for stream in (sys.stdout, sys.stderr, _stdout, _stderr):
+    are_ours = sys.stdout is _stdout and sys.stderr is _stderr
+    for stream in (_stdout, _stderr) if are_ours else (sys.stdout, sys.stderr, _stdout, _stderr):
         try:  # noqa: SIM105 (contextlib is slow to import)
             stream.flush()
         except Exception:

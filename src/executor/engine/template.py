@@ -98,8 +98,15 @@ def _preload_without_handlers() -> None:
         os.register_at_fork = register
     vars(threading.main_thread())["_native_id"] = 1  # An executor is its namespace's first process.
 
-    handlers, shutdown = vars(logging)["_handlerList"], logging.shutdown
-    idle = handlers.copy()
-    if len(idle) == 1:  # That is logging.lastResort, which holds nothing back.
-        atexit.unregister(shutdown)
-        atexit.register(lambda: handlers == idle or shutdown())
+    global _logging
+    handlers = vars(logging)["_handlerList"]
+    if len(handlers) == 1:  # That is logging.lastResort, which holds nothing back.
+        atexit.unregister(logging.shutdown)
+        _logging = handlers, handlers.copy(), logging.shutdown
+
+
+_logging = None
+
+def shut_logging_down() -> None:
+    if _logging and _logging[0] != _logging[1]:
+        _logging[2]()
