@@ -54,7 +54,7 @@ _Static_assert(BITS_OF_64(0) && BITS_OF_64(64) && BITS_OF_64(128) && BITS_OF_64(
 //@ requires \valid(outbox) && is_readable(bytes); terminates \true; assigns *outbox;
 bool outbox_send_raw(struct outbox *outbox, struct span bytes);
 
-/* unmask copies between bytes and words, which WP keeps in different memories. */
+/* unmask and skip_ascii copy between bytes and words, which WP keeps in different memories. */
 //@ requires \valid_read(from + (0 .. size - 1)) && size == width; terminates \true; assigns \nothing;
 uint64_t load_word(const uint8_t *from, size_t size, size_t width);
 /*@ requires \valid(to + (0 .. size - 1)) && size == width;
@@ -110,20 +110,29 @@ static void read_header(struct websocket *websocket, struct cursor *input);
 /*@ requires \valid_read(buffer) && is_buffer(*buffer) && at <= buffer->size;
     requires \valid_read(mask + (0 .. 3));
     assigns buffer->bytes[0 .. buffer->size - 1]; */
-static bool unmask(struct buffer *buffer, size_t at, const uint8_t mask[4]);
+static void unmask(struct buffer *buffer, size_t at, const uint8_t mask[4]);
 #define LOOP_unmask_1 \
-    loop invariant at <= size; loop assigns at, word, seen, bytes[0 .. size - 1]; loop variant size - at;
+    loop invariant at <= size; loop assigns at, word, bytes[0 .. size - 1]; loop variant size - at;
 #define LOOP_unmask_2                                                      \
-    loop invariant at + i <= size; loop assigns i, seen, bytes[0 .. size - 1]; \
+    loop invariant at + i <= size; loop assigns i, bytes[0 .. size - 1]; \
     loop variant size - at - i;
+
+/*@ requires IS_CURSOR(cursor);
+    assigns cursor->at;
+    ensures MOVED(cursor, Pre, 0);
+    ensures \result != CURSOR_END ==> LEFT(cursor) > 0; */
+static int skip_ascii(struct cursor *cursor);
+#define LOOP_skip_ascii_1 \
+    loop invariant MOVED(cursor, Pre, 0); loop assigns cursor->at, word; loop variant LEFT(cursor);
+#define LOOP_skip_ascii_2 \
+    loop invariant MOVED(cursor, Pre, 0); loop assigns cursor->at; loop variant LEFT(cursor);
 
 /*@ requires is_readable(text) && \valid(checked) && *checked <= text.size;
     assigns *checked;
     ensures *checked <= text.size; */
 static unsigned judge_text(struct span text, size_t *checked, bool is_final);
-#define LOOP_judge_text_1                                          \
-    loop invariant cursor.at <= cursor.size && *checked <= text.size; \
-    loop assigns cursor.at, lead, *checked; loop variant LEFT(&cursor);
+#define LOOP_judge_text_1 \
+    loop invariant cursor.at <= cursor.size; loop assigns cursor.at, lead; loop variant LEFT(&cursor);
 
 //@ requires is_readable(payload); assigns \nothing; ensures \result != WEBSOCKET_OPEN;
 static unsigned judge_close(struct span payload);

@@ -69,34 +69,47 @@ static void read_header(struct websocket *websocket, struct cursor *input)
     }
 }
 
-/* Eight bytes at a time, which is several times faster. Says whether they are all ASCII. */
-static bool unmask(struct buffer *buffer, size_t at, const uint8_t mask[MASK_SIZE])
+/* Eight bytes at a time, which is several times faster. */
+static void unmask(struct buffer *buffer, size_t at, const uint8_t mask[MASK_SIZE])
 {
     uint32_t half;
     memcpy(&half, mask, sizeof half);
-    uint64_t word, seen = 0;
+    uint64_t word;
     uint8_t *bytes = buffer->bytes;
     size_t size = buffer->size;
     for (; size - at >= sizeof word; at += sizeof word) {
         memcpy(&word, bytes + at, sizeof word);
-        seen |= word ^= (uint64_t)half << 32 | half;
+        word ^= (uint64_t)half << 32 | half;
         memcpy(bytes + at, &word, sizeof word);
     }
     for (size_t i = 0; at + i < size; i++)
-        seen |= bytes[at + i] ^= mask[i % MASK_SIZE];
-    return (seen & UINT64_C(0x8080808080808080)) == 0;
+        bytes[at + i] ^= mask[i % MASK_SIZE];
+}
+
+/* Returns the first byte that is not ASCII. This too goes eight bytes at a time while it can. */
+static int skip_ascii(struct cursor *cursor)
+{
+    for (uint64_t word = 0; cursor_left(cursor) >= sizeof word; cursor->at += sizeof word) {
+        memcpy(&word, cursor->bytes + cursor->at, sizeof word);
+        if (word & UINT64_C(0x8080808080808080))
+            break;
+    }
+    while (cursor_peek(cursor) != CURSOR_END && cursor_peek(cursor) < 0x80)
+        cursor->at++;
+    return cursor_peek(cursor);
 }
 
 /* Checks the text from `checked` on. Unless it is final, it may end within a character. */
 static unsigned judge_text(struct span text, size_t *checked, bool is_final)
 {
     struct cursor cursor = {text.bytes, text.size, *checked};
-    for (int lead; (lead = cursor_peek(&cursor)) != CURSOR_END; *checked = cursor.at) {
+    for (int lead; (lead = skip_ascii(&cursor)) != CURSOR_END;) {
         if (!is_final && lead <= 0xf4 && cursor_left(&cursor) < utf8_size_from_lead(lead))
             break;
         if (utf8_next(&cursor) == UTF8_INVALID)
             return WEBSOCKET_NOT_UTF8;
     }
+    *checked = cursor.at;
     return WEBSOCKET_OPEN;
 }
 
@@ -124,7 +137,7 @@ static void end_frame(struct websocket *websocket, struct outbox *outbox)
 {
     size_t start = websocket->payload_start;
     const uint8_t *mask = websocket->header + websocket->header_size - MASK_SIZE;
-    bool is_ascii = unmask(&websocket->message, start, mask);
+    unmask(&websocket->message, start, mask);
     struct span all = buffer_span(&websocket->message);
     struct span payload = {all.bytes + start, all.size - start};
     int opcode = websocket->header[0] & ~FINAL;
@@ -138,8 +151,6 @@ static void end_frame(struct websocket *websocket, struct outbox *outbox)
         websocket->message.size = start;
         return;
     }
-    if (is_ascii && websocket->checked == start)
-        websocket->checked = all.size;
     websocket->is_fragmented = !(websocket->header[0] & FINAL);
     websocket->close = judge_text(all, &websocket->checked, !websocket->is_fragmented);
     websocket->is_delivered = !websocket->is_fragmented && websocket->close == WEBSOCKET_OPEN;

@@ -37,6 +37,35 @@ def test_the_value_is_json_or_else_its_repr(box, code, value):
     assert box.value(code) == value
 
 
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("x = 1\nx + 1\n\n", 2),
+        ("x = 1\nx + 1\n# the end", 2),
+        ("x = 1\nx + 1;", 2),
+        ("1 \\\n+ 2", 3),
+        ("(1\n+ 2)", 3),
+        ("[1,\n*(2, 3)]", [1, 2, 3]),
+        ("x = 1\n*[x], x", [1, 1]),
+        ("'''a\n'b' # '''", "a\n'b' # "),
+        ("'about'\n__doc__", "about"),
+        ("'about'", "about"),
+        ("x = 1\n(x := x + 1), [x for _ in 'a']", [2, [2]]),
+        ("import sys\n\n\nsys._getframe().f_lineno", 4),
+        ("python\n1", 1),
+    ],
+)
+def test_the_last_line_means_what_it_does_in_the_whole_program(box, code, value):
+    assert box.value(code) == value
+
+
+@pytest.mark.parametrize("end", ["if True:\n1", "@print\n1", "1 1\n1", "(yield)", " 1", "1\xa0"])
+def test_nothing_runs_if_any_line_is_wrong(box, end):
+    result = box.run(f"print('ran')\n{end}")
+    assert result["stdout"] == ""
+    assert result["error"]["type"] in ("SyntaxError", "IndentationError")
+
+
 def test_a_value_with_a_broken_repr_still_completes(box):
     assert box.value("class Odd:\n    __repr__ = None\nOdd()").startswith("<__main__.Odd object")
 
@@ -74,6 +103,11 @@ def test_files_go_in_and_come_back(box):
 )
 def test_out_is_there_however_a_program_treats_it(box, code):
     assert box.run(f"import os, pathlib\n{code}")["files"] == {"a": encode(b"x")}
+
+
+def test_a_request_may_give_a_file_called_out_or_put_one_in_the_folder(box):
+    assert box.value("open('out').read()", files={"out": encode(b"x")}) == "x"
+    assert box.run("", files={"out/a": encode(b"x")})["files"] == {"a": encode(b"x")}
 
 
 def test_only_regular_files_come_back(box):

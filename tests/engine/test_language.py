@@ -181,6 +181,17 @@ def test_log_handlers_are_flushed_after_the_other_exit_handlers(box, before):
     assert result["stdout"] == "end\nfirst\nlast\n"
 
 
+def test_a_log_handler_that_fails_at_the_end_does_not_cost_the_result(box):
+    result = box.run("""
+        import logging
+        logging.getLogger().addHandler(handler := logging.Handler())
+        handler.flush = lambda: 1 / 0
+        "done"
+    """)
+    assert result["value"] == "done"
+    assert "ZeroDivisionError" in result["stderr"]
+
+
 def test_the_main_thread_knows_its_ids(box):
     assert box.value("""
         import threading as t

@@ -253,6 +253,17 @@ TEST(text_that_cannot_become_utf8_closes_before_its_last_fragment)
     check(SPAN("\x01\x82" MASK "\xc3z"), "880203ef");
 }
 
+/* Or a message in fragments of one byte would take quadratic time. */
+TEST(a_fragment_is_checked_once)
+{
+    struct outbox outbox = {0};
+    struct websocket websocket = {.limit = LIMIT};
+    struct cursor input = cursor_over(SPAN("\x01\x84" MASK "éa\xc3"));
+    assert_false(websocket_next(&websocket, &input, &outbox, &(struct span){0}));
+    assert_int_equal(websocket.checked, 3);
+    buffer_free(&websocket.message);
+}
+
 TEST(only_the_close_codes_of_the_rfc_are_echoed)
 {
     for (unsigned code = 0; code < 5100; code++) {

@@ -200,12 +200,14 @@ def _describe(error: BaseException) -> bytes:
 
 
 def _await_exit(step: calls.Step, is_real: bool) -> None:
-    """Join threads and run exit handlers. Either can be done only once."""
+    """Join threads and run exit handlers. Either can be done only once, so not in a rehearsal."""
     if _thread._count() and "threading" in sys.modules and not step.finals:
         sys.modules["threading"]._shutdown()
     if is_real:
         atexit._run_exitfuncs()
-    template.shut_logging_down()
+    if (last_handler := template.logging_exit_handler()) and is_real:
+        atexit.register(last_handler)
+        atexit._run_exitfuncs()
 
 
 def _finalise() -> None:

@@ -18,6 +18,10 @@ from . import (
     wakeup,
 )
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _PREFIXES = dict.fromkeys(("/usr", sys.base_prefix))
 _ENVIRONMENT = {
     "HOME": files.HOME,
@@ -33,6 +37,9 @@ _COMMON_MODULES = """
     operator pathlib pprint random re statistics string textwrap threading time traceback typing
     unicodedata _strptime _glovebox.eventloop _glovebox.session _glovebox.tagged
 """
+
+_logging: "Any" = None
+_idle_log_handlers: list[object] = []
 
 
 def adapt_interpreter(venvs: list[str]) -> None:
@@ -98,15 +105,12 @@ def _preload_without_handlers() -> None:
         os.register_at_fork = register
     vars(threading.main_thread())["_native_id"] = 1  # An executor is its namespace's first process.
 
-    global _logging
-    handlers = vars(logging)["_handlerList"]
-    if len(handlers) == 1:  # That is logging.lastResort, which holds nothing back.
+    global _logging, _idle_log_handlers
+    if len(handlers := vars(logging)["_handlerList"]) == 1:  # That is logging.lastResort.
         atexit.unregister(logging.shutdown)
-        _logging = handlers, handlers.copy(), logging.shutdown
+        _logging, _idle_log_handlers = logging, handlers.copy()
 
 
-_logging = None
-
-def shut_logging_down() -> None:
-    if _logging and _logging[0] != _logging[1]:
-        _logging[2]()
+def logging_exit_handler() -> "Any":
+    """Return the exit handler that we took from `logging`, if it may have something to flush."""
+    return _logging.shutdown if _logging and _logging._handlerList != _idle_log_handlers else None
