@@ -113,6 +113,12 @@ static void hear_response(struct reader *reader, struct span bytes,
          json_walk_next(&files, &name, &data) && field_type_of(data) == FIELD_STRING;) {
         reader->saver.name.size = 0; /* each is a whole file */
         reader->has_files = true;
+        struct fault fault;
+        if (reader->saver.out >= 0 && !transfer_charge(reader, name, data, &fault)) {
+            log_line("%s", fault.message);
+            reader->saver.has_failed = true;
+            break;
+        }
         save_piece(&reader->saver, name, data);
     }
     if (reader->has_files && reader->saver.out < 0 && !reader->settings->json)

@@ -62,6 +62,11 @@ MUST_USE bool save_write(int fd, struct span bytes);
 /* transfer.c: answers the engine's request for a piece of large data, or takes one. */
 void transfer_answer(struct reader *reader, const struct rpc_message *request);
 
+/* Counts a piece, its file's name if any, and its folders. False once the run has returned too
+ * much. */
+MUST_USE bool transfer_charge(struct reader *reader, struct span name, struct span data,
+                              struct fault *fault);
+
 /* reader.c: sends the request, and prints what comes back until `is_answered` or the broker goes.
  */
 void reader_converse(struct reader *reader);

@@ -66,20 +66,26 @@ static uint64_t count_folders(const struct reader *reader, struct span name)
     return span_equals(name, buffer_span(&reader->saver.name)) ? 0 : count;
 }
 
+bool transfer_charge(struct reader *reader, struct span name, struct span data, struct fault *fault)
+{
+    const uint64_t *limits = reader->settings->limits.of;
+    reader->received += MAX(name.size + data.size / 4 * 3, BYTES_PER_FILE) +
+                        (name.size > 0 ? count_folders(reader, name) * BYTES_PER_FILE : 0);
+    return reader->received <= (limits[LIMIT_SCRATCH_MB] + limits[LIMIT_MEMORY_MB]) << 20 ||
+           fault_usage(fault,
+                       "a run may return no more than --scratch-mb and --memory-mb together");
+}
+
 /* A large value comes last, so only the latest of what is written is kept. */
 MUST_USE static bool take_piece(struct reader *reader, struct span params, struct fault *fault)
 {
-    const uint64_t *limits = reader->settings->limits.of;
     struct span data = fields_get(params, "data"), name = fields_get(params, "file");
     uint64_t id;
     bool is_file = field_type_of(name) == FIELD_STRING;
     if (is_file && !text_is_plain_path(name))
         return fault_usage(fault, "a file's name must be a plain relative path");
-    reader->received += MAX(data.size / 4 * 3, BYTES_PER_FILE) +
-                        (is_file ? count_folders(reader, name) * BYTES_PER_FILE : 0);
-    if (reader->received > (limits[LIMIT_SCRATCH_MB] + limits[LIMIT_MEMORY_MB]) << 20)
-        return fault_usage(fault,
-                           "a run may return no more than --scratch-mb and --memory-mb together");
+    if (!transfer_charge(reader, is_file ? name : SPAN_EMPTY, data, fault))
+        return false;
     if (field_type_of(data) != FIELD_STRING)
         return fault_usage(fault, "a transfer must have data");
     if (is_file) {

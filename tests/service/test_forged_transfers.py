@@ -26,6 +26,24 @@ def test_folders_count_towards_what_a_run_may_return(tmp_path):
     assert len(list(tmp_path.iterdir())) * 500 * 4096 <= 41 << 20
 
 
+def test_so_do_the_folders_of_files_in_the_result(tmp_path):
+    code = """
+from _glovebox import outputs
+outputs.collect = lambda *_: {str(n) + "/a" * 500: "" for n in range(30)}
+"""
+    flags = "--unrestricted", "--scratch-mb", "1", "--memory-mb", "40", "--out", tmp_path
+    done = cli("run", *flags, "-", input=code)
+    assert done.returncode == 3 and "a run may return no more than" in done.stderr
+    assert 0 < len(list(tmp_path.iterdir())) * 500 * 4096 <= 41 << 20
+
+
+def test_so_do_long_names():
+    code = 'transfers = ({"file": str(n) + "a" * 10**6, "data": ""} for n in range(50))' + FORGER
+    flags = "--json", "--unrestricted", "--scratch-mb", "1", "--memory-mb", "40"
+    result = json.loads(cli("run", *flags, "-", input=code).stdout)["result"]
+    assert result["value"] == [None] * 42 + [-32602] * 8
+
+
 @pytest.mark.parametrize("name", ["../../x", "/etc/x", "a//b", "a/./b", "a\0", ""])
 def test_no_name_that_leads_outside_is_printed(name):
     result = forge([{"file": name, "data": ""}])
