@@ -1,6 +1,7 @@
 """Inputs, the value, and files in and out."""
 
 import base64
+import re
 
 import pytest
 
@@ -53,6 +54,8 @@ def test_the_value_is_json_or_else_its_repr(box, code, value):
         ("x = 1\n(x := x + 1), [x for _ in 'a']", [2, [2]]),
         ("import sys\n\n\nsys._getframe().f_lineno", 4),
         ("python\n1", 1),
+        ("__builtins__ = {}\nlen('a')", 1),
+        ("import sys\nseen = []\nsys.settrace(lambda *a: seen.append(1))\nlen(seen)", 0),
     ],
 )
 def test_the_last_line_means_what_it_does_in_the_whole_program(box, code, value):
@@ -64,6 +67,12 @@ def test_nothing_runs_if_any_line_is_wrong(box, end):
     result = box.run(f"print('ran')\n{end}")
     assert result["stdout"] == ""
     assert result["error"]["type"] in ("SyntaxError", "IndentationError")
+
+
+def test_warnings_come_once_and_in_the_order_of_their_lines(box):
+    for last, lines in ("py is 2", ["2", "3"]), ("py", ["2"]):
+        stderr = box.run(f"px, py = 1, 2\npx is 1\n{last}")["stderr"]
+        assert re.findall(r":(\d): SyntaxWarning", stderr) == lines
 
 
 def test_a_value_with_a_broken_repr_still_completes(box):

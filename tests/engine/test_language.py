@@ -192,6 +192,20 @@ def test_a_log_handler_that_fails_at_the_end_does_not_cost_the_result(box):
     assert "ZeroDivisionError" in result["stderr"]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "del sys.stdout, sys.stderr",
+        "logging.getLogger().addHandler(logging.Handler())\nlogging.shutdown = 1",
+        "signal.signal(signal.SIGALRM, lambda *_: 1 / 0)\n"
+        "threading.Thread(target=time.sleep, args=(2,)).start()\nsignal.alarm(1)",
+    ],
+)
+def test_what_goes_wrong_after_the_last_line_does_not_cost_the_result(start_box, code):
+    imports = "import logging, signal, sys, threading, time"
+    assert start_box("--unrestricted").run(f"{imports}\n{code}\n'done'")["value"] == "done"
+
+
 def test_the_main_thread_knows_its_ids(box):
     assert box.value("""
         import threading as t

@@ -33,6 +33,14 @@ def test_it_is_named_and_each_run_imports_it(start_box, public_folder, kind):
     assert list(box.describe()["not_preloaded"]) == ["busy"]
 
 
+def test_its_thread_outlasts_a_spares_rehearsal(start_box, public_folder):
+    (public_folder / "busy.py").write_text(f"import threading\n{THREAD}")
+    box = start_box("--packages", public_folder, "--preload", "busy")
+    box.run("import time\ntime.sleep(0.5)")  # The next spare has time to rehearse.
+    code = "import concurrent.futures as f\nf.ThreadPoolExecutor().submit(int).result()"
+    assert box.value(code) == 0
+
+
 def test_a_native_thread_is_an_error_that_names_the_module(public_folder):
     start = "c.pthread_create(ctypes.byref(ctypes.c_ulong()), None, c.pause, None)"
     (public_folder / "native.py").write_text(f"import ctypes\nc = ctypes.CDLL(None)\n{start}")

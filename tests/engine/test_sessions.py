@@ -39,6 +39,23 @@ def test_exit_ends_only_the_step(session, code):
     assert session.value("import asyncio\nawait asyncio.sleep(0, x)") == 1
 
 
+def test_a_step_never_gives_the_value_of_an_earlier_one(session):
+    code = """
+        import asyncio
+        async def leave():
+            exit(3)
+        async def main():
+            task = asyncio.create_task(leave())
+            try:
+                await asyncio.sleep(60)
+            except asyncio.CancelledError:
+                return "stale"
+        await main()
+    """
+    assert session.error(code)["type"] == "SystemExit"
+    assert session.value("1 + 1") == 2
+
+
 @pytest.mark.parametrize("flags", [(), ("--template-runs", "1")])
 def test_a_traceback_quotes_earlier_steps(start_session, flags):
     session = start_session(*flags)

@@ -31,9 +31,9 @@ _missed: list[int] = []
 
 
 def listen(raises: bool = False) -> None:
-    """Only count SIGINT, which may come before the request that shows what the run is.
+    """Count each SIGINT, or with `raises` have it raise, as it does in any Python.
 
-    A plain run has it raise, as it does in any Python.
+    It is counted until the request shows that this is a plain run, and no session.
     """
     _signal.signal(_signal.SIGINT, _signal.default_int_handler if raises else _count)
 
@@ -82,7 +82,7 @@ def shield() -> None:
     is_armed, _raised = False, None
     _signal.signal(_signal.SIGINT, _interrupt)
     if not any(map(callable, map(_signal.getsignal, _OTHER_SIGNALS))):
-        return  # As is usual, and this is several times quicker than the loop.
+        return  # Most programs set no handler, and this test is quicker than the loop.
     for number, handler in zip(_OTHER_SIGNALS, map(_signal.getsignal, _OTHER_SIGNALS), strict=True):
         if callable(handler) and handler is not _miss:
             _shielded[number] = handler

@@ -51,7 +51,7 @@ def adapt_all() -> None:
 
 
 def begin_run(memory_mb: int, is_real: bool) -> None:
-    """Tell the preloaded libraries what only the request can say."""
+    """Tell the preloaded libraries what only the request can say. A rehearsal changes nothing."""
     global _is_template
     _is_template, limits.memory_mb = not is_real, memory_mb
     for action in _postponed if is_real else ():

@@ -111,7 +111,7 @@ def _serve_run(settings: "Settings") -> None:
 
 
 def _answer(request: "Any") -> None:
-    """A rehearsal comes this way too, so that the run finds every page that it writes copied."""
+    """A rehearsal comes this way too, so that it copies the pages that the run will write."""
     is_real = request["method"] != "rehearse"
     libraries.begin_run(request["memory_mb"], is_real)
     if request["method"] == "step":

@@ -63,6 +63,7 @@ def run(
     _set_up(step, params, variables)
     variables["__file__"] = filename
     parts = _compile(filename, source.decode(params["code"]))
+    variables.pop(source.VALUE, None)  # An earlier step that raised may have left one.
     value = None
     try:
         try:
@@ -201,11 +202,17 @@ def _describe(error: BaseException) -> bytes:
 
 def _await_exit(step: calls.Step, is_real: bool) -> None:
     """Join threads and run exit handlers. Either can be done only once, so not in a rehearsal."""
-    if _thread._count() and "threading" in sys.modules and not step.finals:
-        sys.modules["threading"]._shutdown()
-    if is_real:
-        atexit._run_exitfuncs()
-    if (last_handler := template.logging_exit_handler()) and is_real:
+    has_threads = _thread._count() and "threading" in sys.modules and not step.finals
+    if not is_real:
+        template.logging_exit_handler()  # Only to touch its pages.
+        return
+    try:
+        if has_threads:
+            sys.modules["threading"]._shutdown()
+    except BaseException as error:  # One of the program's signal handlers raised it.
+        streams.warn(f"Exception ignored while waiting for threads: {type(error).__name__}")
+    atexit._run_exitfuncs()
+    if last_handler := template.logging_exit_handler():
         atexit.register(last_handler)
         atexit._run_exitfuncs()
 

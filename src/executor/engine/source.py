@@ -17,6 +17,8 @@ _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _CO_FUTURE_ANNOTATIONS = 0x1000000
 # What remains of a Markdown fence once its backticks have been stripped.
 _FENCE_LABELS = frozenset(("py", "python"))
+# A program with one of these words needs rewriting, or might notice that it runs in two parts.
+_NEEDS_TREE = ("await", "async", "builtins", "globals", "settrace", "rofile")
 
 _flags: int = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -68,16 +70,17 @@ def _compile_in_two(filename: str, text: str) -> "list[CodeType] | None":
 
     If both parts compile by themselves, the cut lies between two statements.
     """
-    if "await" in text or "async" in text:
-        return None
     body, cut, last = text.rstrip("\n").rpartition("\n")
+    # The last line is compiled first, so its usual warnings would come before the others.
+    if any(map(text.__contains__, _NEEDS_TREE)) or " is " in last or "\\" in last:
+        return None
     try:
         parts = [compile("\n" * (body + cut).count("\n") + last, filename, "eval", _flags, True)]
         if body:
             parts.insert(0, compile(body + cut, filename, "exec", _flags, True))
     except SyntaxError:
         return None
-    return parts if _FENCE_LABELS.isdisjoint(parts[0].co_names) else None
+    return parts if _FENCE_LABELS.isdisjoint(parts[0].co_names[:1]) else None
 
 
 def _compile_as_tree(filename: str, text: str, tool_names: "Container[str]") -> "CodeType":

@@ -160,10 +160,11 @@ def warn(line: str) -> None:
 
 def flush() -> None:
     """Flush any buffer that the program put in front of the streams."""
-    are_ours = sys.stdout is _stdout and sys.stderr is _stderr
-    for stream in (_stdout, _stderr) if are_ours else (sys.stdout, sys.stderr, _stdout, _stderr):
+    stdout, stderr = getattr(sys, "stdout", None), getattr(sys, "stderr", None)
+    are_ours = stdout is _stdout and stderr is _stderr
+    for stream in (_stdout, _stderr) if are_ours else (stdout, stderr, _stdout, _stderr):
         try:  # noqa: SIM105 (contextlib is slow to import)
-            stream.flush()
+            stream.flush()  # type: ignore[union-attr]
         except Exception:
             pass  # Closed, detached, or not a stream.
 

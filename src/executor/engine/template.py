@@ -38,7 +38,8 @@ _COMMON_MODULES = """
     unicodedata _strptime _glovebox.eventloop _glovebox.session _glovebox.tagged
 """
 
-_logging: "Any" = None
+_shut_logging_down: "Any" = None
+_log_handlers: list[object] = []
 _idle_log_handlers: list[object] = []
 
 
@@ -105,12 +106,13 @@ def _preload_without_handlers() -> None:
         os.register_at_fork = register
     vars(threading.main_thread())["_native_id"] = 1  # An executor is its namespace's first process.
 
-    global _logging, _idle_log_handlers
+    global _shut_logging_down, _log_handlers, _idle_log_handlers
     if len(handlers := vars(logging)["_handlerList"]) == 1:  # That is logging.lastResort.
         atexit.unregister(logging.shutdown)
-        _logging, _idle_log_handlers = logging, handlers.copy()
+        _shut_logging_down = logging.shutdown
+        _log_handlers, _idle_log_handlers = handlers, handlers.copy()
 
 
 def logging_exit_handler() -> "Any":
     """Return the exit handler that we took from `logging`, if it may have something to flush."""
-    return _logging.shutdown if _logging and _logging._handlerList != _idle_log_handlers else None
+    return _shut_logging_down if _log_handlers != _idle_log_handlers else None
