@@ -58,6 +58,17 @@ def test_a_broker_that_refuses_every_run_still_has_its_filter(tmp_path):
         assert int(status["Seccomp_filters"]) == int(own["Seccomp_filters"]) + 1
 
 
+def test_capabilities_that_an_ordinary_user_was_lent_are_dropped(tmp_path):
+    lending = ["unshare", "--map-current-user", "--keep-caps"]
+    if os.getuid() == 0:
+        lent = "--inh-caps=+dac_override", "--ambient-caps=+dac_override"
+        lending = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *lent]
+    with Stdio(program=wrapped(tmp_path, lending)) as broker:
+        broker.assert_serves()
+        for pid in broker.pid, keeper_of(broker):
+            assert int(process.status(pid)["CapPrm"], 16) == 0
+
+
 def test_no_socket_or_pipe_of_the_brokers_blocks():
     with Stdio() as broker:
         HeldRun(broker)

@@ -1,5 +1,6 @@
 """What `glovebox doctor` runs in a real executor: it tries each layer from the inside."""
 
+import errno
 import mmap
 import os
 import resource
@@ -11,12 +12,13 @@ from collections.abc import Callable
 LANDLOCK: bool
 
 
-def refused(attempt: Callable[..., object], *arguments: object) -> bool:
+def refused(attempt: Callable[..., object], *arguments: object) -> int | None:
+    """The number of the error, if there is one."""
     try:
         attempt(*arguments)
-    except OSError:
-        return True
-    return False
+    except OSError as error:
+        return error.errno
+    return None
 
 
 def touch(path: str) -> None:
@@ -27,17 +29,19 @@ def open_descriptors() -> list[int]:
     return [fd for fd in range(64) if not refused(os.fstat, fd)]
 
 
-def modes_bind() -> bool:
+def modes_bind() -> int | None:
     os.mkdir("/tmp/closed", 0)
     return refused(os.listdir, "/tmp/closed")
 
 
-CHECKS: dict[str, Callable[[], bool]] = {
+CHECKS: dict[str, Callable[[], object]] = {
     "user namespace": lambda: os.getuid() == 1000 and os.stat(os.__file__).st_uid != 0,
     "PID namespace": lambda: os.getpid() == 1 and os.getppid() == 0,
     # The filter hides the network and IPC namespaces. The clone fails if it can't make them.
     "host name": lambda: os.uname().nodename == "glovebox",
-    "read-only root": lambda: not os.path.exists("/proc") and refused(touch, "/probe"),
+    "read-only root": lambda: (
+        not os.path.exists("/proc") and refused(touch, "/probe") == errno.EROFS
+    ),
     "scratch folder": lambda: not refused(touch, "/tmp/probe"),
     "no capabilities": modes_bind,
     "descriptors": lambda: open_descriptors() == [0, 1, 2, 3],

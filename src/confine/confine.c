@@ -96,6 +96,7 @@ MUST_USE static bool take_steps(const struct step *step, struct confinement *con
         if (!step->take(confinement, fault))
             return fault_host(fault, "%s: %.400s. %s", step->name, fault->message,
                               step->fix ? step->fix : confinement->hint);
+    fault->code = RPC_OK; /* a step may have met a failure that it allows */
     return true;
 }
 

@@ -21,8 +21,15 @@
 struct mount {
     const char *path;
     const char *source; /* where the host has it; "" for a folder of other mounts, to be listed */
-    const char *reason;
+    const char *reason; /* the flag that named it, or else what it is for */
 };
+#define MOUNT_OF_PYTHON "--python"
+
+/* If so, its source had no link in it at start-up. */
+static inline bool mount_is_from_flag(struct mount mount)
+{
+    return mount.reason[0] == '-';
+}
 
 /* It crosses an exec, so it holds no pointer before that. Its owner sets only the first group. */
 struct confinement {
@@ -30,8 +37,8 @@ struct confinement {
     bool no_landlock;
     struct launch_request most; /* that the broker may ask for */
     size_t mounts_size;
-    char mounts[1 << 16];  /* for each, its three strings */
-    char hidden[PATH_MAX]; /* a folder within one of them that is shown empty, or "" */
+    char mounts[1 << 16];     /* for each, its three strings */
+    char hidden[2][PATH_MAX]; /* folders within them that are shown empty, or "" */
 
     struct launch_request request; /* of the executor that is being made */
     uid_t outer_uid;
@@ -79,6 +86,7 @@ MUST_USE bool mounts_next(const struct confinement *confinement, size_t *at, str
 
 /* rootfs.c. A tree is a detached copy of a mount, which works when its source is out of sight. */
 MUST_USE bool rootfs_copy_tree(const char *path, int *tree, struct fault *fault);
+MUST_USE bool rootfs_copy_source(struct mount mount, int *tree, struct fault *fault);
 MUST_USE bool rootfs_attach_tree(int tree, const char *path, struct fault *fault);
 
 /* Opens the path with these flags beside O_WRONLY, and writes all of the bytes. */

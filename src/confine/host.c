@@ -72,9 +72,10 @@ void host_explain_refusal(struct confinement *confinement)
     char *hint = confinement->hint;
     const char *fix = NULL;
     for (size_t i = 0; !fix && i < COUNT_OF(causes); i++)
-        if (begins_with(causes[i].path, causes[i].beginning))
+        if (begins_with(causes[i].path, causes[i].beginning)) {
             fix = causes[i].fix;
-    confinement->is_refused = fix && strstr(fix, "A sysctl turns");
+            confinement->is_refused = strstr(causes[i].path, "/max_") != NULL;
+        }
     if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
         snprintf(hint, sizeof confinement->hint, "%s (docs/operations.md)", fix ? fix : unknown);
     else

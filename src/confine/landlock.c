@@ -1,6 +1,7 @@
 /* Landlock: the second layer for files, and on newer kernels for the network and for signals. */
 #include "confine/steps.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <sys/param.h>
@@ -84,7 +85,8 @@ bool landlock_repeat_mounts(struct confinement *confinement, struct fault *fault
         uint64_t access = strcmp(mount.path, "/dev/null") == 0 ? READ_FILE | WRITE_FILE
                           : *mount.source                      ? READ_FOLDER
                                                                : LANDLOCK_ACCESS_FS_READ_DIR;
-        if (!allow(ruleset, AT_FDCWD, mount.path, access & known.files, fault))
+        /* A path that has gone since start-up needs no right. */
+        if (!allow(ruleset, AT_FDCWD, mount.path, access & known.files, fault) && errno != ENOENT)
             return false;
     }
     return allow(ruleset, AT_FDCWD, "/etc/passwd", READ_FILE, fault) &&

@@ -18,10 +18,53 @@ enum {
     DETACH = 2,         /* MNT_DETACH */
 };
 
+MUST_USE static int copy_at(int folder, const char *name, int flags)
+{
+    return (int)syscall(__NR_open_tree, folder, name, OPEN_TREE_CLONE | RECURSIVE | flags);
+}
+
 bool rootfs_copy_tree(const char *path, int *tree, struct fault *fault)
 {
-    *tree = (int)syscall(__NR_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | RECURSIVE);
+    *tree = copy_at(AT_FDCWD, path, 0);
     return *tree >= 0 || fault_host(fault, "open_tree %s: %m", path);
+}
+
+/* One name at a time, because systemd's RestrictSUIDSGID refuses openat2. */
+MUST_USE static int copy_without_links(const char *path)
+{
+    char names[PATH_MAX], *name = names;
+    snprintf(names, sizeof names, "%s", path + 1);
+    int folder = open("/", O_PATH | O_CLOEXEC);
+    for (char *slash; folder >= 0 && (slash = strchr(name, '/')); name = slash + 1) {
+        *slash = '\0';
+        int next = openat(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        close(folder);
+        folder = next;
+    }
+    if (folder < 0)
+        return -1;
+    struct stat status;
+    int tree = copy_at(folder, name, AT_SYMLINK_NOFOLLOW);
+    close(folder);
+    errno = tree < 0 ? errno : ENOTDIR;
+    if (tree < 0 || (fstat(tree, &status) == 0 && !S_ISLNK(status.st_mode)))
+        return tree;
+    close(tree);
+    return -1;
+}
+
+/* A link that has taken the place of a path since start-up could lead anywhere. */
+bool rootfs_copy_source(struct mount mount, int *tree, struct fault *fault)
+{
+    *tree = mount_is_from_flag(mount) ? copy_without_links(mount.source)
+                                      : copy_at(AT_FDCWD, mount.source, 0);
+    return *tree >= 0 || fault_host(fault, "open_tree %s: %m", mount.source);
+}
+
+/* Modules come and go in a project that is being edited, and one that has gone is not shown. */
+static bool may_be_gone(struct mount mount)
+{
+    return (errno == ENOENT || errno == ENOTDIR) && strcmp(mount.reason, MOUNT_OF_PYTHON) == 0;
 }
 
 MUST_USE static bool make_mount_point(const char *path, bool is_folder)
@@ -116,29 +159,46 @@ MUST_USE static bool attach_trees(const struct confinement *confinement, const i
                                   struct fault *fault)
 {
     struct mount mount;
-    for (size_t at = 0; mounts_next(confinement, &at, &mount); trees++)
-        if (*trees >= 0 && !rootfs_attach_tree(*trees, mount.path, fault))
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); trees++) {
+        if (*trees < 0 || rootfs_attach_tree(*trees, mount.path, fault))
+            continue;
+        /* A copy of a copy outlives its file, but can't be attached. */
+        if (!may_be_gone(mount) || close(*trees) != 0)
             return false;
+        remove(mount.path); /* or an empty file would pass for the module */
+    }
+    return true;
+}
+
+MUST_USE static bool copy_sources(struct confinement *confinement, int *trees, struct fault *fault)
+{
+    struct mount mount;
+    for (size_t at = 0; mounts_next(confinement, &at, &mount); trees++) {
+        *trees = -1;
+        if (*mount.source && !rootfs_copy_source(mount, trees, fault) && !may_be_gone(mount)) {
+            if (errno == ENOENT || errno == ENOTDIR)
+                snprintf(confinement->hint, sizeof confinement->hint,
+                         "It has gone, or become a link. Fix: put it back, or restart glovebox.");
+            return false;
+        }
+        if (*trees >= 0 && !make_read_only(*trees, mount.path, fault))
+            return false;
+    }
     return true;
 }
 
 /* Attaching only after the pivot keeps every link in a path inside the new root. */
 bool rootfs_enter(struct confinement *confinement, struct fault *fault)
 {
-    int trees[CONFINE_MAX_MOUNTS] = {0}, *tree = trees;
-    struct mount mount;
-    for (size_t at = 0; mounts_next(confinement, &at, &mount); tree++) {
-        *tree = -1;
-        if (*mount.source && (!rootfs_copy_tree(mount.source, tree, fault) ||
-                              !make_read_only(*tree, mount.path, fault)))
-            return false;
-    }
-    if (!pivot_to_empty_root(confinement, fault) || !furnish_root(fault) ||
-        !attach_trees(confinement, trees, fault))
+    int trees[CONFINE_MAX_MOUNTS] = {0};
+    if (!copy_sources(confinement, trees, fault) || !pivot_to_empty_root(confinement, fault) ||
+        !furnish_root(fault) || !attach_trees(confinement, trees, fault))
         return false;
-    if (syscall(SYS_mount, "tmpfs", confinement->hidden, "tmpfs", MS_RDONLY, "mode=555") != 0 &&
-        errno != ENOENT)
-        return fault_host(fault, "hide %s: %m", confinement->hidden);
+    for (size_t i = 0; i < COUNT_OF(confinement->hidden); i++)
+        if (syscall(SYS_mount, "tmpfs", confinement->hidden[i], "tmpfs", MS_RDONLY, "mode=555") !=
+                0 &&
+            errno != ENOENT)
+            return fault_host(fault, "hide %s: %m", confinement->hidden[i]);
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return syscall(__NR_mount_setattr, AT_FDCWD, "/", 0, &read_only, sizeof read_only) == 0 ||
            fault_host(fault, "mount_setattr /: %m");
@@ -148,7 +208,7 @@ bool rootfs_check_readable(struct confinement *confinement, struct fault *fault)
 {
     struct mount mount;
     for (size_t at = 0; mounts_next(confinement, &at, &mount);)
-        if (mount.reason[0] == '-' && access(mount.path, R_OK) != 0) /* one that a flag named */
+        if (mount_is_from_flag(mount) && access(mount.path, R_OK) != 0 && !may_be_gone(mount))
             return fault_host(fault, "read %s: %m", mount.path);
     return true;
 }
@@ -162,7 +222,7 @@ bool rootfs_mount_scratch(struct confinement *confinement, struct fault *fault)
         *tree = -1;
         if (*mount.source &&
             strncmp(mount.path, CONFINE_SCRATCH "/", sizeof CONFINE_SCRATCH) == 0 &&
-            !rootfs_copy_tree(mount.path, tree, fault))
+            !rootfs_copy_tree(mount.path, tree, fault) && !may_be_gone(mount))
             return false;
     }
     return enter_tmpfs(CONFINE_SCRATCH, MS_NOEXEC, confinement->request.scratch_mb, 0700, fault) &&

@@ -15,14 +15,15 @@
 /* The broker never waits, so the reader of a pipe needs some slack. */
 #define LOG_PIPE_BYTES (1 << 20)
 
-int keeper_open_log(const char *path, bool *ends_in_mid_line)
+int keeper_open_log(const char *path, int flags, bool *ends_in_mid_line)
 {
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+    flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | flags, 0600);
     if (fd < 0)
         return -1;
     char last = '\n';
     off_t size = lseek(fd, 0, SEEK_END);
-    int reader = size > 0 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int reader = size > 0 ? open(path, O_RDONLY | flags) : -1;
     *ends_in_mid_line = reader >= 0 && pread(reader, &last, 1, size - 1) == 1 && last != '\n';
     if (reader >= 0)
         close(reader);
@@ -72,7 +73,7 @@ void keeper_serve(struct launch *launch, int broker)
         if (request[0] != LAUNCH_TEMPLATE && !(request[0] == LAUNCH_LOG && log))
             break;
         int fd = request[0] == LAUNCH_TEMPLATE ? start_template(launch, &template)
-                                               : keeper_open_log(log, &ends_in_mid_line);
+                                               : keeper_open_log(log, 0, &ends_in_mid_line);
         struct launch_reply reply = {request[0], 0, ends_in_mid_line};
         if (fd < 0)
             reply = (struct launch_reply){request[0], errno, (int32_t)geteuid()};

@@ -28,8 +28,8 @@ MUST_USE bool start_broker(struct launch *launch, struct broker_kit *kit, struct
 /* keeper.c: serves the broker's requests until it goes, or asks for anything else. */
 _Noreturn void keeper_serve(struct launch *launch, int broker);
 
-/* Returns the descriptor, or -1 with errno. */
-MUST_USE int keeper_open_log(const char *path, bool *ends_in_mid_line);
+/* Adds `flags` to its own. Returns the descriptor, or -1 with errno. */
+MUST_USE int keeper_open_log(const char *path, int flags, bool *ends_in_mid_line);
 
 /* listen.c: binds --listen or --socket, and reads the token from an open file. */
 MUST_USE bool listen_bind(const struct settings *settings, struct broker_kit *kit,
@@ -62,5 +62,6 @@ MUST_USE bool privilege_choose_user(struct launch *launch, struct fault *fault);
 /* Finds the first folder above the path that this user may not enter. */
 bool privilege_find_closed(uid_t uid, gid_t gid, const char *path, char folder[PATH_MAX]);
 
-/* Opens a way to every path that is to be shown, and becomes the chosen user. */
+/* Opens a way to every path that is to be shown, and becomes the chosen user, with no capability.
+ */
 MUST_USE bool privilege_drop(const struct launch *launch, struct fault *fault);

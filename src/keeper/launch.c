@@ -41,10 +41,12 @@ MUST_USE static bool show(struct launch *launch, const char *flag, const char *g
                     !strstr(given, "//") && !strchr("/.", given[strlen(given) - 1]) &&
                     !is_within(given, "/proc");
     struct mount mount = {is_plain ? given : real, real, flag};
-    char *hidden = launch->confinement.hidden;
-    if (is_within(mount.path, hidden) || is_within(real, hidden) ||
-        (key && is_within(hidden, real)))
-        *hidden = '\0';
+    for (size_t i = 0; i < COUNT_OF(launch->confinement.hidden); i++) {
+        char *hidden = launch->confinement.hidden[i];
+        if (is_within(mount.path, hidden) || is_within(real, hidden) ||
+            (key && (is_within(hidden, real) || is_within(hidden, mount.path))))
+            *hidden = '\0';
+    }
     return mounts_add(&launch->confinement, mount, fault) &&
            (!key || python_add(launch, fault, "%s=%s", key, mount.path));
 }
@@ -54,7 +56,7 @@ MUST_USE static bool show_part(struct launch *launch, const char *folder, const 
 {
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    return access(path, F_OK) != 0 || show(launch, "--python", path, NULL, fault);
+    return access(path, F_OK) != 0 || show(launch, MOUNT_OF_PYTHON, path, NULL, fault);
 }
 
 /* The folder may hold much else, as ~/.local/lib does. conda's has too many to show singly. */
@@ -70,7 +72,8 @@ MUST_USE static bool show_libraries(struct launch *launch, const char *folder, s
         closedir(entries);
     if (count > MOST_LIBRARIES)
         launch->confinement.mounts_size = before;
-    return is_shown && (count <= MOST_LIBRARIES || show(launch, "--python", folder, NULL, fault));
+    return is_shown &&
+           (count <= MOST_LIBRARIES || show(launch, MOUNT_OF_PYTHON, folder, NULL, fault));
 }
 
 /* A venv's interpreter is a link to its base, or else a copy whose pyvenv.cfg names the base. */
@@ -138,14 +141,16 @@ MUST_USE static bool show_base(struct launch *launch, const char *python, char v
     /* On most hosts /usr/lib has no library of Python's. */
     bool is_system = strcmp(prefix, "/usr") == 0 && access("/usr/lib/libc.so.6", F_OK) != 0;
     bool is_shown = python_begin(launch, base, is_system ? NULL : prefix, fault) &&
-                    show(launch, "--python", base, NULL, fault) &&
+                    show(launch, MOUNT_OF_PYTHON, base, NULL, fault) &&
                     show_part(launch, prefix, "share/zoneinfo", fault);
     for (size_t i = 0; is_shown && i < COUNT_OF(folders); i++) {
         snprintf(folder, sizeof folder, "%s/%s", prefix, folders[i]);
         is_shown = (is_system || show_libraries(launch, folder, fault)) &&
                    show_part(launch, folder, name, fault);
     }
-    snprintf(launch->confinement.hidden, PATH_MAX, "%.3900s/lib/%.99s/site-packages", prefix, name);
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        snprintf(launch->confinement.hidden[i], PATH_MAX, "%.3900s/%.5s/%.99s/site-packages",
+                 prefix, folders[i], name);
     return is_shown;
 }
 
@@ -165,6 +170,17 @@ MUST_USE static bool let_look(struct launch *launch, const char *path, struct fa
              mounts_add(&launch->confinement, (struct mount){path, path, ""}, fault)));
 }
 
+/* The survey goes by names, so it would take a link from settings.py to .env for a module. */
+static bool is_what_it_is_called(const char *path)
+{
+    char real[PATH_MAX];
+    const char *suffix = strrchr(path, '.');
+    if (!realpath(path, real))
+        return false;
+    const char *real_suffix = strrchr(real, '.');
+    return !suffix || strchr(suffix, '/') || (real_suffix && strcmp(suffix, real_suffix) == 0);
+}
+
 /* engine/survey.py describes the records. */
 MUST_USE static bool take_record(struct launch *launch, int kind, const char *text,
                                  struct fault *fault)
@@ -176,8 +192,8 @@ MUST_USE static bool take_record(struct launch *launch, int kind, const char *te
     if (kind == 'F')
         return mounts_add(&launch->confinement,
                           (struct mount){text, "", "empty but for editable installs"}, fault);
-    return access(text, F_OK) != 0 ||
-           show(launch, "--python", text, kind == 'P' ? "packages" : NULL, fault);
+    return !is_what_it_is_called(text) ||
+           show(launch, MOUNT_OF_PYTHON, text, kind == 'P' ? "packages" : NULL, fault);
 }
 
 /* The survey may look into all of a project. Programs see only what its last answer lists. */
@@ -187,10 +203,12 @@ MUST_USE static bool show_packages(struct launch *launch, const char *venv, stru
     char libraries[PATH_MAX + 16], config[PATH_MAX + 16], closed[PATH_MAX];
     snprintf(libraries, sizeof libraries, "%s/lib", venv);
     snprintf(config, sizeof config, "%s/pyvenv.cfg", venv);
-    /* An owner who can't reach the packages has no say in them. */
+    /* An owner whom another's folder keeps from the packages has no say in them. */
     const char *home = *venv ? libraries : launch->arguments[0];
-    struct stat *owner = &launch->packages;
-    if (stat(home, owner) != 0 || privilege_find_closed(owner->st_uid, owner->st_gid, home, closed))
+    struct stat *owner = &launch->packages, barrier;
+    if (stat(home, owner) != 0 ||
+        (privilege_find_closed(owner->st_uid, owner->st_gid, home, closed) &&
+         stat(closed, &barrier) == 0 && barrier.st_uid != owner->st_uid))
         owner->st_uid = 0;
     bool is_shown =
         (launch->uid == 0 || python_add(launch, fault, "dropped=1")) &&

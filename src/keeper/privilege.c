@@ -48,26 +48,26 @@ bool privilege_find_closed(uid_t uid, gid_t gid, const char *path, char folder[P
 MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
 {
     int trees[CONFINE_MAX_MOUNTS];
-    const char *paths[CONFINE_MAX_MOUNTS];
+    struct mount closed[CONFINE_MAX_MOUNTS];
     char folder[PATH_MAX];
     size_t count = 0;
     struct mount shown;
     for (size_t at = 0; mounts_next(&launch->confinement, &at, &shown);)
         if (*shown.source && privilege_find_closed(launch->uid, launch->gid, shown.source, folder))
-            paths[count++] = shown.source;
+            closed[count++] = shown;
     /* Root in a container may lack the right. The template then names the path that it can't reach.
      */
     if (count == 0 || unshare(CLONE_NEWNS) != 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0)
         return true;
     for (size_t i = 0; i < count; i++)
-        if (!rootfs_copy_tree(paths[i], &trees[i], fault))
+        if (!rootfs_copy_source(closed[i], &trees[i], fault))
             return false;
     for (size_t i = 0; i < count; i++) {
-        if (privilege_find_closed(launch->uid, launch->gid, paths[i], folder) &&
+        if (privilege_find_closed(launch->uid, launch->gid, closed[i].source, folder) &&
             mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, "size=1m,mode=755") != 0)
             return fault_host(fault, "mount %s: %m", folder);
-        if (!rootfs_attach_tree(trees[i], paths[i], fault))
+        if (!rootfs_attach_tree(trees[i], closed[i].source, fault))
             return false;
     }
     return true;
@@ -75,8 +75,8 @@ MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
 
 bool privilege_drop(const struct launch *launch, struct fault *fault)
 {
-    if (launch->uid == 0)
-        return true;
+    if (launch->uid == 0) /* an ordinary user may have been lent capabilities, to bind a port */
+        return process_limit_capabilities(0, fault);
     mode_t mask = umask(022);
     bool are_open = open_ways(launch, fault);
     umask(mask);

@@ -1,6 +1,7 @@
 /* From the command line to a locked-down broker. start_broker has the steps, in order. */
 #include "keeper/keeper.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <malloc.h>
@@ -34,16 +35,39 @@ MUST_USE static bool map_module(struct span *module, struct fault *fault)
            fault_host(fault, "%s: %m; install it beside glovebox", path);
 }
 
+/* The N of `--audit-log /dev/fd/N`, or -1. */
+static int find_log_descriptor(const struct settings *settings)
+{
+    const char *path = settings->audit_log ? settings->audit_log : "";
+    return fnmatch("/dev/fd/*", path, 0) == 0 || fnmatch("/proc/self/fd/*", path, 0) == 0
+               ? (int)strtol(strrchr(path, '/') + 1, NULL, 10)
+               : -1;
+}
+
+/* For rotation, --user may write to the log's folder. So root follows only a link of its own. */
+MUST_USE static bool open_log(const char *path, struct broker_kit *kit, struct fault *fault)
+{
+    struct stat link;
+    bool is_link = lstat(path, &link) == 0 && S_ISLNK(link.st_mode);
+    int flags = geteuid() != 0 || (is_link && link.st_uid == 0) ? 0 : O_NOFOLLOW;
+    return (kit->log = keeper_open_log(path, flags, &kit->log_ends_in_mid_line)) >= 0 ||
+           fault_usage(fault, "--audit-log %s: %s", path,
+                       is_link && flags
+                           ? "another user's link, which root won't follow; name its target"
+                           : strerror(errno));
+}
+
 MUST_USE static bool open_files(const struct settings *settings, struct broker_kit *kit, int *token,
                                 struct fault *fault)
 {
+    /* If it was not inherited, the token's file would get its number. */
+    int log = find_log_descriptor(settings);
+    if (log >= 0 && fcntl(log, F_GETFD) < 0)
+        return fault_usage(fault, "--audit-log %s: %m", settings->audit_log);
     if (settings->token_file && (*token = open(settings->token_file, O_RDONLY | O_CLOEXEC)) < 0)
         return fault_usage(fault, "--token-file %s: %m", settings->token_file);
-    if (!listen_bind(settings, kit, fault))
-        return false;
-    return !settings->audit_log ||
-           (kit->log = keeper_open_log(settings->audit_log, &kit->log_ends_in_mid_line)) >= 0 ||
-           fault_usage(fault, "--audit-log %s: %m", settings->audit_log);
+    return listen_bind(settings, kit, fault) &&
+           (!settings->audit_log || open_log(settings->audit_log, kit, fault));
 }
 
 /*
@@ -107,10 +131,7 @@ MUST_USE static bool keep_only(int first_kept, const int kept[3], struct fault *
 MUST_USE static bool fork_keeper(struct launch *launch, struct broker_kit *kit, struct fault *fault)
 {
     const struct settings *settings = launch->settings;
-    const char *path = settings->audit_log ? settings->audit_log : "";
-    bool is_descriptor =
-        fnmatch("/dev/fd/*", path, 0) == 0 || fnmatch("/proc/self/fd/*", path, 0) == 0;
-    int ends[2], log = is_descriptor ? (int)strtol(strrchr(path, '/') + 1, NULL, 10) : -1;
+    int ends[2], log = find_log_descriptor(settings);
     pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
     if (pid == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||

@@ -51,6 +51,14 @@ def test_a_venv_has_its_bases_packages_only_if_it_says_so(prefix, home, flags):
     assert value(python, "import own\nown.WORD", "--packages", own) == "tea"
 
 
+def test_the_bases_packages_are_not_shown_through_lib64_either(home):
+    base = copy_python(home / "base")
+    (home / "base/lib64").symlink_to("lib")
+    write(home / "base/lib" / VERSION / "site-packages", {"own.py": SECRET})
+    python, _ = make_venv(home / "venv", python=base)
+    assert secrets_seen(python, home / "base") == []
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_venv_of_copies_finds_its_base(prefix, home, line_end):
     python, _ = make_venv(home / "venv", "--copies", python=prefix / "bin" / VERSION)

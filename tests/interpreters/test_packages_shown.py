@@ -2,12 +2,21 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from harness import ROOT, Stdio, cli
-from interpreters.layouts import SECRET, make_venv, private_folder, secrets_seen, value, write
+from interpreters.layouts import (
+    LOOK,
+    SECRET,
+    make_venv,
+    private_folder,
+    secrets_seen,
+    value,
+    write,
+)
 
 HIDDEN = f"# {SECRET}"
 PACKAGE = {"shop/__init__.py": "WORD = 'tea'"}
@@ -146,6 +155,68 @@ def test_a_project_that_is_reached_through_a_link(home):
     assert secrets_seen(python, home) == []
 
 
+@pytest.mark.parametrize(
+    ("link", "target"), [("src/conf.py", "me/.env"), ("x.zip", "me"), ("src/a.egg-info", "me")]
+)
+def test_a_link_that_is_only_named_like_code_shows_nothing(home, link, target):
+    python, site = make_venv(home / "venv")
+    write(home, {"me/.env": HIDDEN, "src/single.py": "N = 1", "kept.py": "N = 2"})
+    (home / link).symlink_to(home / target)
+    (home / "src/linked.py").symlink_to(home / "kept.py")
+    write(site, {"easy-install.pth": f"{home}/src\n{home}/x.zip"})
+    assert value(python, "import single, linked\nsingle.N, linked.N") == [1, 2]
+    assert secrets_seen(python, home) == []
+
+
+def runs_of_new_templates(broker, code, **inputs):
+    """With --template-runs 1, a few executors may have been made before the change."""
+    return [broker.execute(code, inputs=inputs) for _ in range(6)]
+
+
+@pytest.mark.parametrize("replaced", ["src/shop", "src"])
+def test_a_link_that_later_takes_a_packages_place_is_not_followed(home, replaced):
+    python, site = make_venv(home / "venv")
+    write(home / "src", PACKAGE)
+    write(home / "private", {"shop/key": HIDDEN})
+    write(site, {"src.pth": str(home / "src")})
+    home.chmod(0o755)
+    with Stdio("--python", python, "--template-runs", "1") as broker:
+        assert broker.result(IMPORT)["value"] == "tea"
+        (home / replaced).rename(home / "old")
+        (home / replaced).symlink_to(home / replaced.replace("src", "private"))
+        asked = {"secret": SECRET, "paths": [f"{home}/src/shop/key"], "tops": []}
+        looks = runs_of_new_templates(broker, LOOK, **asked)
+    assert [look["result"]["value"] for look in looks] == [[]] * len(looks)
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o755])
+@pytest.mark.parametrize("folder", ["home", "under_tmp"])
+def test_a_module_that_is_deleted_later_stops_no_run(request, folder, mode):
+    home = request.getfixturevalue(folder)
+    python, site = make_venv(home / "venv")
+    write(home / "src", PACKAGE | {"old.py": "", "acme/tool.py": ""})
+    write(site, {"src.pth": str(home / "src")})
+    home.chmod(mode)
+    with Stdio("--python", python, "--template-runs", "1") as broker:
+        assert broker.result("import old, acme.tool")["status"] == "completed"
+        (home / "src/old.py").unlink()
+        shutil.rmtree(home / "src/acme")
+        runs = runs_of_new_templates(broker, IMPORT)
+        assert [run["result"]["value"] for run in runs] == ["tea"] * len(runs)
+        assert broker.result("import old")["error"]["type"] == "ModuleNotFoundError"
+
+
+def test_a_path_of_the_operators_that_becomes_a_link_is_an_error(home):
+    write(home, {"data/rows.csv": "1", "private/rows.csv": HIDDEN}).chmod(0o755)
+    with Stdio("--read-only", home / "data", "--template-runs", "1") as broker:
+        broker.assert_serves()
+        (home / "data").rename(home / "old")
+        (home / "data").symlink_to("private")
+        runs = runs_of_new_templates(broker, "open(path).read()", path=f"{home}/data/rows.csv")
+    assert SECRET not in str(runs)
+    assert "data: Not a directory. It has gone, or become a link" in runs[-1]["error"]["message"]
+
+
 def test_an_unreadable_project_is_named(home):
     python, site = make_venv(home / "venv")
     project = write(home / "project", PACKAGE)
@@ -170,6 +241,9 @@ def test_root_opens_no_way_that_is_closed_to_the_packages_owner(home, line):
         os.lchown(path, 54321, 54321)
     done = cli("run", "--python", python, "-", input="1")
     assert (done.returncode, f"{home / line}: Permission denied" in done.stderr) == (2, True)
+    (home / "venv").chmod(0o655)  # The owner can undo this, and so still has a say.
+    assert cli("run", "--python", python, "-", input="1").returncode == 2
+    (home / "venv").chmod(0o755)
     home.chmod(0o700)  # An owner who can't reach the packages has no say in them.
     assert value(python, "1") == 1
     home.chmod(0o755)

@@ -285,6 +285,24 @@ def test_sighup_without_a_log_does_no_harm(server):
     server.connect().assert_serves()
 
 
+def test_a_descriptor_that_was_not_inherited_is_not_taken_for_the_token(tmp_path):
+    (token := tmp_path / "token").write_text("a" * 32)
+    done = cli("serve", "--listen=127.0.0.1:0", "--token-file", token, "--audit-log=/dev/fd/3")
+    assert done.returncode == 2 and "/dev/fd/3: Bad file descriptor" in done.stderr
+    assert token.read_text() == "a" * 32
+
+
+def test_a_link_is_followed_unless_it_would_let_another_user_steer_root(tmp_path):
+    (link := tmp_path / "link").symlink_to(target := tmp_path / "target")
+    assert cli("run", "--audit-log", link, "-", input="1").returncode == 0
+    assert (written := target.read_text())
+    if os.getuid() == 0:
+        os.lchown(link, 65534, 65534)
+        done = cli("run", "--audit-log", link, "-", input="1")
+        assert done.returncode == 2 and "another user's link" in done.stderr
+        assert target.read_text() == written
+
+
 @pytest.mark.parametrize("folder_of_descriptors", ["/dev/fd", "/proc/self/fd"])
 def test_a_log_on_an_inherited_descriptor_can_be_reopened(log, folder_of_descriptors):
     with log.open("w") as file:

@@ -63,7 +63,8 @@ def find_secret_holders(package: str) -> list[str]:
 
 
 def find_egg_infos(folder: str) -> list[str]:
-    return [f"{folder}/{entry}" for entry in os.listdir(folder) if entry.endswith(".egg-info")]
+    paths = (f"{folder}/{entry}" for entry in os.listdir(folder) if entry.endswith(".egg-info"))
+    return [path for path in paths if not os.path.islink(path)]
 
 
 def choose_parts(folder: str) -> list[str]:
