@@ -137,12 +137,25 @@ class Process:
             self.log.append(line.decode())
 
     def children(self):
-        """Maps each living child's pid to its name: glovebox-tmpl or glovebox-exec."""
+        """Maps each living child's pid to its name: glovebox-keep, -tmpl or -exec."""
         found = {}
         for pid in Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split():
             with contextlib.suppress(OSError):
                 found[int(pid)] = Path(f"/proc/{pid}/comm").read_text().strip()
         return found
+
+    def children_named(self, name):
+        """Oldest first. A new child has the name of the process that made it, for a moment."""
+        return [pid for pid, child in self.children().items() if child == name]
+
+    def find_keeper(self):
+        """Waits until exactly one child has the keeper's name."""
+
+        def find():
+            pids = self.children_named("glovebox-keep")
+            return pids[0] if len(pids) == 1 else None
+
+        return wait_until(find, "there is one keeper")
 
     def __enter__(self):
         return self

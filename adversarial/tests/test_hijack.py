@@ -56,7 +56,7 @@ def test_the_keeper_has_no_token_no_connection_and_no_way_to_gain_privileges(tmp
     (tmp_path / "token").write_bytes(token)
     with Server("--token-file", tmp_path / "token") as server:
         server.connect(additional_headers={"Authorization": f"Bearer {token.decode()}"})
-        (pid,) = (pid for pid, name in server.children().items() if name == "glovebox-keep")
+        pid = server.find_keeper()
         digest = hashlib.sha256(token).digest()
         assert digest in writable_memory(server.pid)
         assert not any(secret in writable_memory(pid) for secret in (token, digest))

@@ -13,13 +13,6 @@ from service.support import records_of
 from .supervisor import supervise
 
 
-def find_keeper(broker):
-    def find():
-        return [pid for pid, name in broker.children().items() if name == "glovebox-keep"]
-
-    return wait_until(find, "the keeper has started")[0]
-
-
 def assert_holds_no_more(keeper, others):
     """It always has the three standard descriptors and its socket."""
     wait_until(lambda: len(process.entries(keeper, "fd")) == 4 + others, "it closes the rest")
@@ -38,7 +31,7 @@ def test_new_templates_and_reopened_logs_leave_it_no_descriptor(tmp_path):
             broker.process.send_signal(signal.SIGHUP)
             wait_until(lambda n=count: len(records_of(log, "reopen")) == n, "the log is reopened")
         broker.assert_serves()
-        assert_holds_no_more(find_keeper(broker), others=2)  # the log and a pidfd of the template
+        assert_holds_no_more(broker.find_keeper(), others=2)  # the log and a pidfd of the template
 
 
 def failing_in_keeper(name, calls):
@@ -60,7 +53,7 @@ def test_a_template_that_cannot_be_started_is_explained_and_leaves_nothing(name)
         error = broker.execute("1")["error"]
         assert error["code"] == -32008 and os.strerror(errno.ENFILE) in error["message"]
         assert "pidfd_send_signal" not in calls
-        assert_holds_no_more(find_keeper(broker), others=0)
+        assert_holds_no_more(broker.find_keeper(), others=0)
 
 
 def test_a_keeper_that_cannot_answer_ends_its_template_and_the_broker():

@@ -26,10 +26,9 @@ def family(mark):
 
 
 def signal_children(broker, name, number):
-    for pid, child in broker.children().items():
+    for pid in broker.children_named(name):
         with contextlib.suppress(ProcessLookupError):
-            if child == name:
-                os.kill(pid, number)
+            os.kill(pid, number)
 
 
 @pytest.mark.parametrize("flags", [[], ["--template-runs", "1"]], ids=["shared", "one-run"])
@@ -65,7 +64,7 @@ def test_an_idle_child_is_replaced_unnoticed(name):
     with Stdio() as broker:
         for _ in range(5):
             broker.assert_serves()
-            victims = {pid for pid, child in broker.children().items() if child == name}
+            victims = set(broker.children_named(name))
             signal_children(broker, name, signal.SIGKILL)
             wait_until(lambda gone=victims: not gone & set(broker.children()), "they are reaped")
             for _ in range(10):

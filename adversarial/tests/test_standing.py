@@ -96,7 +96,7 @@ def test_no_later_mount_of_the_hosts_can_spread_into_the_sandbox(tmp_path):
     """Under systemd every mount is shared, and a copy of one follows its original."""
     with Stdio(program=wrapped(tmp_path, in_namespaces("mount --make-rshared /"))) as broker:
         broker.assert_serves()
-        template = next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
+        template = broker.children_named("glovebox-tmpl")[0]
         assert " shared:" in process.text(broker.pid, "mountinfo")
         mounts = process.text(template, "mountinfo").splitlines()
         assert {line.split()[6] for line in mounts} == {"-"}

@@ -187,16 +187,9 @@ def test_what_the_loader_says_of_the_templates_python_is_passed_on():
         assert "error while loading shared libraries" in broker.execute("1")["error"]["message"]
 
 
-def keeper_of(broker):
-    return wait_until(
-        lambda: [pid for pid, name in broker.children().items() if name == "glovebox-keep"],
-        "the keeper serves",
-    )[0]
-
-
 def test_a_broker_that_listens_and_its_keeper_let_go_of_stdio():
     with Server() as server:
-        keeper = keeper_of(server)
+        keeper = server.find_keeper()
         for pid, fd in (keeper, 0), (server.pid, 0), (server.pid, 1):
             assert os.readlink(f"/proc/{pid}/fd/{fd}") == "/dev/null"
 
@@ -204,7 +197,7 @@ def test_a_broker_that_listens_and_its_keeper_let_go_of_stdio():
 def test_a_keeper_that_is_not_listening_still_dies_with_the_broker():
     with Stdio() as broker:
         broker.assert_serves()
-        assert dies_with(broker, keeper_of(broker))
+        assert dies_with(broker, broker.find_keeper())
 
 
 def test_without_dev_null_the_broker_says_why_and_its_keeper_only_waits():
@@ -229,7 +222,7 @@ def test_children_that_only_stop_do_not_wake_the_broker():
     with Stdio() as broker:
         broker.request("describe")
         broker.receive()
-        pids = broker.pid, keeper_of(broker)
+        pids = broker.pid, broker.find_keeper()
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
             wait_until(lambda pid=pid: not process.is_awake(pid), "it stops")

@@ -66,7 +66,7 @@ def test_an_executor_dumps_no_core():
     """The kernel gives the /proc entries of a process that is not dumpable to root."""
 
     def count_undumpable(tool, args):
-        executors = (pid for pid, name in broker.children().items() if name == "glovebox-exec")
+        executors = broker.children_named("glovebox-exec")
         return sum(os.stat(f"/proc/{pid}/status").st_uid == 0 for pid in executors)
 
     with Stdio() as broker:
@@ -76,7 +76,7 @@ def test_an_executor_dumps_no_core():
 def find_template(broker):
     """A new clone has the same name for a moment, but comes later among the children."""
     broker.assert_serves()
-    return next(pid for pid, name in broker.children().items() if name == "glovebox-tmpl")
+    return broker.children_named("glovebox-tmpl")[0]
 
 
 def test_it_shares_no_socket_with_the_keeper():
@@ -93,8 +93,7 @@ def test_it_shares_no_socket_with_the_keeper():
 def test_it_dies_with_the_broker_though_neither_it_nor_the_keeper_reads_its_socket():
     with Stdio() as broker:
         template = find_template(broker)
-        (keeper,) = (pid for pid, name in broker.children().items() if name == "glovebox-keep")
-        os.kill(keeper, signal.SIGSTOP)
+        os.kill(broker.find_keeper(), signal.SIGSTOP)
         assert dies_with(broker, template)
 
 

@@ -213,7 +213,7 @@ def test_the_keeper_holds_no_inherited_copy_of_the_token(folder):
         Server("--token-file", "/dev/stdin", stdin=token, pass_fds=[token.fileno()]) as server,
     ):
         server.process.stdin = token
-        (keeper,) = (pid for pid, name in server.children().items() if name == "glovebox-keep")
+        keeper = server.find_keeper()
         held = [each.readlink() for each in Path(f"/proc/{keeper}/fd").iterdir()]
     assert Path("/dev/null") in held and folder / "token" not in held
 

@@ -319,7 +319,7 @@ def test_no_name_of_a_log_leaves_the_token_or_the_listener_with_the_keeper(folde
     (folder / "fd").mkdir()
     (folder / "token").write_text("secret")
     with Server("--token-file", folder / "token", "--audit-log", folder / "fd" / name) as server:
-        (keeper,) = (pid for pid, role in server.children().items() if role == "glovebox-keep")
+        keeper = server.find_keeper()
         held = [os.readlink(link) for link in Path(f"/proc/{keeper}/fd").iterdir()]
     assert str(folder / "token") not in held
     assert sum(target.startswith("socket:") for target in held) == 1  # That is to the broker.

@@ -28,7 +28,7 @@ while True:
 
 
 def executors(broker):
-    return {pid for pid, name in broker.children().items() if name == "glovebox-exec"}
+    return set(broker.children_named("glovebox-exec"))
 
 
 def has_ended(pid):
@@ -206,9 +206,8 @@ def test_spares_that_die_when_ready_are_replaced_ever_more_slowly(folder):
     )
     with Stdio("--packages", folder, "--preload", "doomed") as broker:
         wait_for_log(broker, "spare executors die again and again")
-        children, began = broker.children(), time.monotonic()
-        (template,) = (pid for pid, name in children.items() if name == "glovebox-tmpl")
-        seen = set()
+        (template,) = broker.children_named("glovebox-tmpl")
+        seen, began = set(), time.monotonic()
         while (seconds := time.monotonic() - began) < 3:
             seen |= executors(broker)
             time.sleep(0.01)
