@@ -65,7 +65,7 @@ def test_capabilities_that_an_ordinary_user_was_lent_are_dropped(tmp_path):
         lending = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *lent]
     with Stdio(program=wrapped(tmp_path, lending)) as broker:
         broker.assert_serves()
-        for pid in broker.pid, keeper_of(broker):
+        for pid in broker.pid, broker.find_keeper():
             assert int(process.status(pid)["CapPrm"], 16) == 0
 
 

@@ -1,16 +1,14 @@
 """Points the tests, and the processes they start, at the checkout's client and its built broker."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from harness import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BROKER = Path(os.environ.get("GLOVEBOX_BUILD", ROOT / "build")).absolute() / "glovebox"
+BROKER = BUILD / "glovebox"
 
 sys.path.insert(0, str(ROOT / "client"))
 
@@ -19,11 +17,6 @@ sys.path.insert(0, str(ROOT / "client"))
 def checkout(monkeypatch):
     monkeypatch.setenv("GLOVEBOX_BROKER", str(BROKER))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "client"))
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import contextlib
-import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -43,14 +41,6 @@ def peer(shared_peer):
     shared_peer.notifications.clear()
     yield shared_peer
     shared_peer.assert_serves()
-
-
-@pytest.fixture
-def public_path():
-    """A folder under /tmp that any user may enter, unlike tmp_path."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
 
 
 @pytest.fixture

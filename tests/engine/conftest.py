@@ -2,9 +2,7 @@
 
 import contextlib
 import sys
-import tempfile
 import textwrap
-from pathlib import Path
 
 import pytest
 from harness import Stdio
@@ -110,11 +108,3 @@ def no_digit_limit():
     sys.set_int_max_str_digits(0)
     yield
     sys.set_int_max_str_digits(limit)
-
-
-@pytest.fixture
-def public_folder():
-    """Unlike tmp_path, readable by the user that a root broker becomes."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        yield Path(folder)

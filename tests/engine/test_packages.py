@@ -52,7 +52,7 @@ def test_preloaded_random_numbers_differ_between_runs(preloaded):
         assert len(set(column)) == 4
 
 
-def test_a_preloaded_modules_generators_differ_unless_seeded(start_box, folder, public_folder):
+def test_a_preloaded_modules_generators_differ_unless_seeded(start_box, folder, public_path):
     module = """if True:
         import random, tempfile
         from numpy.random import RandomState, default_rng
@@ -60,8 +60,8 @@ def test_a_preloaded_modules_generators_differ_unless_seeded(start_box, folder, 
         kinds = random.Random, RandomState, default_rng
         generators = [kind() for kind in kinds] + [kind(7) for kind in kinds]
     """
-    (public_folder / "dice.py").write_text(module)
-    box = start_box("--packages", folder, "--packages", public_folder, "--preload", "dice")
+    (public_path / "dice.py").write_text(module)
+    box = start_box("--packages", folder, "--packages", public_path, "--preload", "dice")
     code = "import dice\n[dice.tempfile.mkdtemp()] + [each.random() for each in dice.generators]"
     columns = zip(*(box.value(code) for _ in range(3)), strict=True)
     assert [len(set(column)) for column in columns] == [3, 3, 3, 3, 1, 1, 1]
@@ -86,11 +86,11 @@ def test_a_plot_returns_as_a_png_even_with_no_thread(preloaded):
 
 @pytest.mark.parametrize("preload", [(), ("--preload", "with_blas")], ids=["lazy", "preloaded"])
 @pytest.mark.parametrize("blas", BLAS)
-def test_debian_numpy_with_each_blas(start_box, public_folder, blas, preload):
+def test_debian_numpy_with_each_blas(start_box, public_path, blas, preload):
     # The loader reuses a library that is loaded already, so the host's choice can stay as it is.
     loads = "".join(f"ctypes.CDLL('{LIBRARIES}/{each}')\n" for each in BLAS[blas])
-    (public_folder / "with_blas.py").write_text(f"import ctypes\n{loads}import numpy\n")
-    box = start_box("--packages", packages("debian"), "--packages", public_folder, *preload)
+    (public_path / "with_blas.py").write_text(f"import ctypes\n{loads}import numpy\n")
+    box = start_box("--packages", packages("debian"), "--packages", public_path, *preload)
     code = """
         from with_blas import ctypes, numpy as np
         a = np.random.rand(300, 300) + 300 * np.eye(300)
@@ -108,17 +108,17 @@ def test_debian_numpy_with_each_blas(start_box, public_folder, blas, preload):
         ("raise SystemExit('needs a licence')", "needs a licence"),
     ],
 )
-def test_a_preload_that_fails_says_why(public_folder, module, reason):
-    (public_folder / "broken.py").write_text(module)
-    done = cli("run", "--packages", public_folder, "--preload", "broken", "-", input="1")
+def test_a_preload_that_fails_says_why(public_path, module, reason):
+    (public_path / "broken.py").write_text(module)
+    done = cli("run", "--packages", public_path, "--preload", "broken", "-", input="1")
     assert done.returncode == 4
     assert "--preload broken" in done.stderr
     assert reason in done.stderr
 
 
-def test_a_preloaded_module_may_keep_stderr_and_its_output_reaches_no_run(start_box, public_folder):
+def test_a_preloaded_module_may_keep_stderr_and_its_output_reaches_no_run(start_box, public_path):
     module = "import logging\nlogging.basicConfig()\nlogging.warning('in the template')"
-    (public_folder / "chatty.py").write_text(module)
-    box = start_box("--packages", public_folder, "--preload", "chatty")
+    (public_path / "chatty.py").write_text(module)
+    box = start_box("--packages", public_path, "--preload", "chatty")
     result = box.run("import logging\nlogging.warning('in the run')")
     assert result["stderr"] == "WARNING:root:in the run\n"

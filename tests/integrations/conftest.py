@@ -3,12 +3,11 @@
 import os
 import socket
 import sys
-from pathlib import Path
 
 import pytest
+from harness import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BROKER = Path(os.environ.get("GLOVEBOX_BUILD", ROOT / "build")).absolute() / "glovebox"
+BROKER = BUILD / "glovebox"
 
 sys.path.insert(0, str(ROOT / "client"))
 # Some frameworks read these as they are imported. The processes that tests start inherit them.
@@ -45,11 +44,6 @@ def offline(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", connect_locally)
     yield
     assert attempts == []
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
 
 
 @pytest.fixture(scope="module")

@@ -2,18 +2,17 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from harness import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "ci/mutation"))
 
-import checks  # noqa: E402
-import main  # noqa: E402
-import proving  # noqa: E402
-import switches  # noqa: E402
-from mutants import all_drops, list_mutants, name_constant  # noqa: E402
+import checks
+import main
+import proving
+import switches
+from mutants import all_drops, list_mutants, name_constant
 
 PROGRAM = """\
 #include <assert.h>
