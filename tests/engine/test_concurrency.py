@@ -1,6 +1,6 @@
 """asyncio, threads and signals."""
 
-ECHO = ["echo", {"name": "aecho", "async": True}]
+from engine.support import ECHO
 
 
 def test_another_thread_wakes_a_sleeping_loop(box):

@@ -4,10 +4,7 @@ import base64
 import re
 
 import pytest
-
-
-def encode(content):
-    return base64.b64encode(content).decode()
+from engine.support import encode
 
 
 def test_inputs_are_globals(box):

@@ -3,8 +3,8 @@
 import time
 
 import pytest
+from engine.support import ECHO
 
-ECHO = ["echo", {"name": "aecho", "async": True}]
 PRELUDE = """
     import asyncio, threading, time
     from concurrent.futures import ThreadPoolExecutor

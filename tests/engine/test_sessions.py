@@ -1,15 +1,9 @@
 """What lasts from one step of a session to the next, and what each step returns."""
 
-import base64
 import re
 
 import pytest
-
-ECHO = ["echo", {"name": "aecho", "async": True}]
-
-
-def encode(content):
-    return base64.b64encode(content).decode()
+from engine.support import ECHO, encode
 
 
 def test_state_lasts_also_after_an_exception(session):

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-
-ECHO = ["echo", {"name": "aecho", "async": True}]
+from engine.support import ECHO
 
 FAN_OUTS = {
     "gather": "import asyncio\nawait asyncio.gather(*(aecho(n=n) for n in range(20)))",

@@ -3,13 +3,9 @@
 import random
 
 import pytest
+from engine.support import ECHO, tag
 
-ECHO = ["echo", {"name": "aecho", "async": True}]
 IMPORTS = "from datetime import *\nfrom decimal import Decimal\nimport collections, enum, pathlib\n"
-
-
-def tag(name, value):
-    return {"$type": name, "value": value}
 
 
 TAGGED = {

@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+from engine.support import tag
 from harness import BUILD
 
 PYTHON = "--python", BUILD / "libraries/bin/python"
@@ -102,10 +103,6 @@ def test_native_code_finds_out_and_a_full_folder_is_named(start_box, library):
     assert list(box.run(WRITERS[library], inputs={"N": 1})["files"]) == ["r"]
     error = box.error(WRITERS[library], inputs={"N": 400_000}, limits={"scratch_mb": 1})
     assert "--scratch-mb" in error["message"]
-
-
-def tag(name, value):
-    return {"$type": name, "value": value}
 
 
 DAY = tag("datetime", "2024-01-02T00:00:00")
