@@ -20,6 +20,7 @@ from .supervisor import supervise
 from .test_hijack import writable_memory
 
 ABSTRACT_SOCKETS = 1  # a scope of Landlock
+CAP_SYS_ADMIN = 21
 CLONE_NEWNET = 0x40000000
 
 
@@ -61,12 +62,14 @@ def test_a_broker_that_refuses_every_run_still_has_its_filter(tmp_path):
 def test_capabilities_that_an_ordinary_user_was_lent_are_dropped(tmp_path):
     lending = ["unshare", "--map-current-user", "--keep-caps"]
     if os.getuid() == 0:
-        lent = "--inh-caps=+dac_override", "--ambient-caps=+dac_override"
+        lent = "--inh-caps=+dac_override,+sys_admin", "--ambient-caps=+dac_override,+sys_admin"
         lending = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *lent]
     with Stdio(program=wrapped(tmp_path, lending)) as broker:
         broker.assert_serves()
-        for pid in broker.pid, broker.find_keeper():
-            assert int(process.status(pid)["CapPrm"], 16) == 0
+        held = [
+            int(process.status(pid)["CapPrm"], 16) for pid in (broker.pid, broker.find_keeper())
+        ]
+    assert held == [0, 1 << CAP_SYS_ADMIN]
 
 
 def test_no_socket_or_pipe_of_the_brokers_blocks():

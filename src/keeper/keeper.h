@@ -62,6 +62,5 @@ MUST_USE bool privilege_choose_user(struct launch *launch, struct fault *fault);
 /* Finds the first folder above the path that this user may not enter. */
 bool privilege_find_closed(uid_t uid, gid_t gid, const char *path, char folder[PATH_MAX]);
 
-/* Opens a way to every path that is to be shown, and becomes the chosen user, with no capability.
- */
+/* Opens a way to every path that is to be shown, and becomes the chosen user. */
 MUST_USE bool privilege_drop(const struct launch *launch, struct fault *fault);

@@ -177,8 +177,11 @@ static bool is_what_it_is_called(const char *path)
     const char *suffix = strrchr(path, '.');
     if (!realpath(path, real))
         return false;
-    const char *real_suffix = strrchr(real, '.');
-    return !suffix || strchr(suffix, '/') || (real_suffix && strcmp(suffix, real_suffix) == 0);
+    if (!suffix || strchr(suffix, '/'))
+        return true;
+    const char *name = strrchr(real, '/'), *real_suffix = strrchr(name, '.');
+    return (real_suffix && strcmp(suffix, real_suffix) == 0) ||
+           (strcmp(suffix, ".so") == 0 && strstr(name, ".so.")); /* as in fast.so.1 */
 }
 
 /* engine/survey.py describes the records. */

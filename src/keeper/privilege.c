@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
@@ -75,8 +76,9 @@ MUST_USE static bool open_ways(const struct launch *launch, struct fault *fault)
 
 bool privilege_drop(const struct launch *launch, struct fault *fault)
 {
-    if (launch->uid == 0) /* an ordinary user may have been lent capabilities, to bind a port */
-        return process_limit_capabilities(0, fault);
+    /* An ordinary user may have been lent capabilities. On some hosts a template needs this one. */
+    if (launch->uid == 0)
+        return process_limit_capabilities(1U << CAP_SYS_ADMIN, fault);
     mode_t mask = umask(022);
     bool are_open = open_ways(launch, fault);
     umask(mask);

@@ -180,6 +180,7 @@ bool start_broker(struct launch *launch, struct broker_kit *kit, struct fault *f
         launch_prepare(launch, fault) && open_files(settings, kit, &token, fault) &&
         map_module(&launch->module, fault) && unblock_stdio(settings, kit, fault) &&
         privilege_drop(launch, fault) && fork_keeper(launch, kit, fault) &&
+        process_limit_capabilities(0, fault) &&
         /* Only now, so that the keeper's memory never held it. A pipe may keep us waiting. */
         (token < 0 || listen_read_token(token, settings->token_file, &kit->token, fault)) &&
         take_signals(&signals, fault);

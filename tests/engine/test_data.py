@@ -51,6 +51,7 @@ def test_the_value_is_json_or_else_its_repr(box, code, value):
         ("x = 1\n(x := x + 1), [x for _ in 'a']", [2, [2]]),
         ("import sys\n\n\nsys._getframe().f_lineno", 4),
         ("python\n1", 1),
+        ("python\nx: int = 1\nx", 1),
         ("__builtins__ = {}\nlen('a')", 1),
         ("import sys\nseen = []\nsys.settrace(lambda *a: seen.append(1))\nlen(seen)", 0),
     ],
@@ -67,8 +68,8 @@ def test_nothing_runs_if_any_line_is_wrong(box, end):
 
 
 def test_warnings_come_once_and_in_the_order_of_their_lines(box):
-    for last, lines in ("py is 2", ["2", "3"]), ("py", ["2"]):
-        stderr = box.run(f"px, py = 1, 2\npx is 1\n{last}")["stderr"]
+    for last, lines in ("x is 2", ["2", "3"]), ("x", ["2"]), ("py = 1\npy", ["2"]):
+        stderr = box.run(f"x = 1\nx is 1\n{last}")["stderr"]
         assert re.findall(r":(\d): SyntaxWarning", stderr) == lines
 
 

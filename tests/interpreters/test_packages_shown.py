@@ -168,6 +168,13 @@ def test_a_link_that_is_only_named_like_code_shows_nothing(home, link, target):
     assert secrets_seen(python, home) == []
 
 
+def test_a_native_module_may_be_a_link_to_a_file_with_a_version(home):
+    python, site = make_venv(home / "venv")
+    (write(home / "src", {"fast.so.1.0": "ELF"}) / "fast.so").symlink_to("fast.so.1.0")
+    write(site, {"src.pth": str(home / "src")})
+    assert value(python, "open(path).read()", path=home / "src/fast.so") == "ELF"
+
+
 def runs_of_new_templates(broker, code, **inputs):
     """With --template-runs 1, a few executors may have been made before the change."""
     return [broker.execute(code, inputs=inputs) for _ in range(6)]

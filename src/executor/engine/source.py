@@ -17,8 +17,8 @@ _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _CO_FUTURE_ANNOTATIONS = 0x1000000
 # What remains of a Markdown fence once its backticks have been stripped.
 _FENCE_LABELS = frozenset(("py", "python"))
-# A program with one of these words needs rewriting, or might notice that it runs in two parts.
-_NEEDS_TREE = ("await", "async", "builtins", "globals", "settrace", "rofile")
+# A program that contains one of these may need rewriting, or notice that it runs in two parts.
+_NEEDS_TREE = ("await", "async", "py", "builtins", "globals", "settrace", "rofile")
 
 _flags: int = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -80,7 +80,7 @@ def _compile_in_two(filename: str, text: str) -> "list[CodeType] | None":
             parts.insert(0, compile(body + cut, filename, "exec", _flags, True))
     except SyntaxError:
         return None
-    return parts if _FENCE_LABELS.isdisjoint(parts[0].co_names[:1]) else None
+    return parts
 
 
 def _compile_as_tree(filename: str, text: str, tool_names: "Container[str]") -> "CodeType":
