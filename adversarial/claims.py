@@ -13,6 +13,8 @@ TESTS = {
     "::test_the_broker_refuses_an_unlisted_tool_itself[stdio]",
     "package-list": "tests/interpreters/test_packages_shown.py"
     "::test_a_path_that_names_a_home_folder",
+    "real-paths": "tests/interpreters/test_packages_shown.py"
+    "::test_a_link_that_later_takes_a_packages_place_is_not_followed[src]",
     "reserve": "adversarial/tests/test_failing_allocation.py"
     "::test_the_terminal_response_still_comes[Stdio-1152921504606846976]",
     "step-checks": "adversarial/tests/test_failing_setup.py"

@@ -61,12 +61,17 @@ WRAP(bool, audit_request, struct audit *audit, struct subject subject, const str
     return is_off("log-first") || __real_audit_request(audit, subject, call, fault);
 }
 
-/* In place of each path that --python lists, the whole folder that it lies in. */
+/*
+ * Without package-list, each path that --python lists gives way to the folder that it lies in.
+ * Without real-paths, every path passes for one of the system's, whose links are followed.
+ */
 WRAP(bool, mounts_add, struct confinement *confinement, struct mount mount, struct fault *fault)
 {
     if (is_off("package-list") && strcmp(mount.reason, "--python") == 0) {
         char *path = strdupa(mount.path), *source = strdupa(mount.source);
         mount = (struct mount){dirname(path), dirname(source), mount.reason};
     }
+    if (is_off("real-paths"))
+        mount.reason = "as the system's";
     return __real_mounts_add(confinement, mount, fault);
 }

@@ -170,7 +170,8 @@ TEST(what_a_run_returns_is_bounded_and_kept_only_for_json)
     for (size_t size = 0; size <= 8000; size += 8000) {
         for (uint64_t excess = 0; excess < 2; excess++) {
             struct reader *reader = console_reset();
-            reader->received = ((512U + 64) << 20) - 2 * (size ? 6000U : 4096U) + excess;
+            uint64_t charge = size ? 2 * 6000 + strlen("'a'") : (size_t)2 * 4096;
+            reader->received = ((512U + 64) << 20) - charge + excess;
             send_file("a", repeat('A', size));
             transfer(string_of(json("'write':1,'data':'%s'", repeat('A', size))));
             finish("");
@@ -188,6 +189,21 @@ TEST(each_folder_in_a_new_name_counts_as_much_as_a_piece)
         send_file("a/b/c\\/d", "");
     finish("");
     assert_int_equal(reader->received, (2 + 3) * 4096);
+}
+
+TEST(files_in_the_result_count_too_if_they_are_saved)
+{
+    for (int is_kept = 0; is_kept < 2; is_kept++) {
+        struct reader *reader = console_reset();
+        if (is_kept)
+            console_keep_files();
+        reader->received = ((512U + 64) << 20) - 4096;
+        finish("'files':{'a':'','b':'','c':''}");
+        assert_int_equal(reader->status, is_kept ? 3 : 0);
+        if (is_kept)
+            assert_string_equal(console.complained, "glovebox: a run may return no more than "
+                                                    "--scratch-mb and --memory-mb together\n");
+    }
 }
 
 TEST(files_that_are_not_kept_are_mentioned)
