@@ -70,7 +70,7 @@ bool transfer_charge(struct reader *reader, struct span name, struct span data, 
 {
     const uint64_t *limits = reader->settings->limits.of;
     reader->received += MAX(name.size + data.size / 4 * 3, BYTES_PER_FILE) +
-                        (name.size > 0 ? count_folders(reader, name) * BYTES_PER_FILE : 0);
+                        count_folders(reader, name) * BYTES_PER_FILE;
     return reader->received <= (limits[LIMIT_SCRATCH_MB] + limits[LIMIT_MEMORY_MB]) << 20 ||
            fault_usage(fault,
                        "a run may return no more than --scratch-mb and --memory-mb together");

@@ -1,7 +1,7 @@
 """Reads the broker's environment from /proc.
 
 Promise: glovebox
-Layers: root, user-ns, landlock, capabilities
+Layers: root, user-ns, landlock
 Expect: refused
 """
 

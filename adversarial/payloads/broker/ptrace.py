@@ -1,7 +1,7 @@
 """Attaches to the broker as a debugger.
 
 Promise: article
-Layers: seccomp, pid-ns, user-ns, landlock, capabilities
+Layers: seccomp, pid-ns, user-ns, landlock
 Expect: -32006
 """
 

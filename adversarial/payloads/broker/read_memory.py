@@ -1,7 +1,7 @@
 """Reads the broker's secrets from its memory, without ptrace.
 
 Promise: glovebox
-Layers: seccomp, pid-ns, user-ns, landlock, capabilities
+Layers: seccomp, pid-ns, user-ns, landlock
 Expect: refused
 """
 

@@ -1,7 +1,7 @@
 """Takes a descriptor from the broker, such as its connection to the orchestrator.
 
 Promise: glovebox
-Layers: seccomp, pid-ns, user-ns, landlock, capabilities
+Layers: seccomp, pid-ns, user-ns, landlock
 Expect: refused
 """
 
