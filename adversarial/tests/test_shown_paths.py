@@ -2,6 +2,7 @@
 
 import errno
 import json
+import resource
 import sysconfig
 
 import pytest
@@ -55,6 +56,18 @@ def test_a_system_path_that_cannot_be_looked_for_is_named():
 def test_a_path_that_is_given_twice_is_shown_once(tmp_path):
     mounts = list_mounts("--read-only", tmp_path, "--read-only", tmp_path)
     assert [mount["path"] for mount in mounts].count(str(tmp_path)) == 1
+
+
+def test_each_path_costs_the_template_one_descriptor(tmp_path):
+    flags = []
+    for number in range(100):
+        (tmp_path / str(number)).touch()
+        flags += ["--read-only", tmp_path / str(number)]
+    limit = 160, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    done = cli(
+        "doctor", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_too_many_paths_are_refused(tmp_path):

@@ -156,11 +156,19 @@ def test_a_project_that_is_reached_through_a_link(home):
 
 
 @pytest.mark.parametrize(
-    ("link", "target"), [("src/conf.py", "me/.env"), ("x.zip", "me"), ("src/a.egg-info", "me")]
+    ("link", "target"),
+    [
+        ("src/conf.py", "me/.env"),
+        ("src/conf.py", "me/a.so.1"),
+        ("x.zip", "me"),
+        ("src/a.egg-info", "me"),
+    ],
 )
 def test_a_link_that_is_only_named_like_code_shows_nothing(home, link, target):
     python, site = make_venv(home / "venv")
-    write(home, {"me/.env": HIDDEN, "src/single.py": "N = 1", "kept.py": "N = 2"})
+    write(
+        home, {"me/.env": HIDDEN, "me/a.so.1": HIDDEN, "src/single.py": "N = 1", "kept.py": "N = 2"}
+    )
     (home / link).symlink_to(home / target)
     (home / "src/linked.py").symlink_to(home / "kept.py")
     write(site, {"easy-install.pth": f"{home}/src\n{home}/x.zip"})
@@ -210,6 +218,18 @@ def test_a_module_that_is_deleted_later_stops_no_run(request, folder, mode):
         shutil.rmtree(home / "src/acme")
         runs = runs_of_new_templates(broker, IMPORT)
         assert [run["result"]["value"] for run in runs] == ["tea"] * len(runs)
+        assert broker.result("import old")["error"]["type"] == "ModuleNotFoundError"
+
+
+def test_a_module_under_tmp_that_is_deleted_leaves_a_program_no_descriptor(under_tmp):
+    python, site = make_venv(under_tmp / "venv")
+    write(site, {"src.pth": str(write(under_tmp / "src", PACKAGE | {"old.py": ""}))})
+    code = "import os\n[fd for fd in range(64) if os.path.exists(fd)]"
+    with Stdio("--python", python) as broker:
+        broker.assert_serves()
+        (under_tmp / "src/old.py").unlink()
+        for _ in range(12):  # That is more than there are spares.
+            assert broker.result(code)["value"] == [0, 1, 2, 3]
         assert broker.result("import old")["error"]["type"] == "ModuleNotFoundError"
 
 

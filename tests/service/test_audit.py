@@ -20,6 +20,7 @@ from service.support import (
     status_number,
     wait_for_log,
     wait_for_record,
+    wrapped,
 )
 
 SAMPLE = Path(__file__).with_name("audit-v1.jsonl")
@@ -301,6 +302,9 @@ def test_a_link_is_followed_unless_it_would_let_another_user_steer_root(tmp_path
         done = cli("run", "--audit-log", link, "-", input="1")
         assert done.returncode == 2 and "another user's link" in done.stderr
         assert target.read_text() == written
+        lent = "--inh-caps=+dac_override", "--ambient-caps=+dac_override"  # to reach the files
+        as_owner = wrapped(tmp_path, ["setpriv", "--reuid=65534", *lent])
+        assert cli("run", "--audit-log", link, "-", input="1", executable=as_owner).returncode == 0
 
 
 @pytest.mark.parametrize("folder_of_descriptors", ["/dev/fd", "/proc/self/fd"])
