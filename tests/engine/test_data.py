@@ -60,7 +60,7 @@ def test_the_last_line_means_what_it_does_in_the_whole_program(box, code, value)
     assert box.value(code) == value
 
 
-@pytest.mark.parametrize("end", ["if True:\n1", "@print\n1", "1 1\n1", "(yield)", " 1", "1\xa0"])
+@pytest.mark.parametrize("end", ["if True:\n1", "@print\n1", "1 1\n1", "(yield)", " 1", "1\x1c"])
 def test_nothing_runs_if_any_line_is_wrong(box, end):
     result = box.run(f"print('ran')\n{end}")
     assert result["stdout"] == ""
