@@ -10,19 +10,25 @@
  * Large data crosses in transfers, and a handle stands in its place: {"$large":BYTES,"id":N}.
  * Gives the size for the audit log. False if the payload has that key and is not a handle: an
  * orchestrator might still take it for one, and a tool would then get more than the log says.
+ * Without the memory to read the size, it ends the run.
  */
-MUST_USE static bool read_whole_size(const struct run *run, struct span payload, uint64_t *size)
+MUST_USE static bool read_whole_size(struct run *run, struct span payload, uint64_t *size)
 {
     static const struct field fields[] = {{"$large", FIELD_NUMBER}, {"id", FIELD_NUMBER}};
     static const struct field key = {"$large", FIELD_ANY};
     struct span values[COUNT_OF(fields)];
-    struct fault ignored;
+    struct fault fault;
     *size = payload.size;
     if (!run->request.allows_transfers || field_type_of(payload) != FIELD_OBJECT ||
         (fields_pick(payload, &key, 1, values).fault != FIELDS_DUPLICATE && values[0].size == 0))
         return true;
-    return fields_pick(payload, fields, COUNT_OF(fields), values).fault == FIELDS_OK &&
-           fields_read_count(values[0], "", 0, size, &ignored);
+    if (fields_pick(payload, fields, COUNT_OF(fields), values).fault != FIELDS_OK)
+        return false;
+    if (fields_read_count(values[0], "", 0, size, &fault))
+        return true;
+    if (fault.code == RPC_INTERNAL_ERROR)
+        run_end(run, RPC_INTERNAL_ERROR, RPC_NO_MEMORY);
+    return false;
 }
 
 static struct call *find_call(struct run *run, uint64_t id)
@@ -144,8 +150,11 @@ void calls_answer(struct run *run, const struct rpc_message *answer)
     struct call *call = find_answered_call(run, answer->id);
     if (!call)
         return;
-    if (call->is_transfer || !read_whole_size(run, answer->body, &call->answer_bytes))
-        call->answer_bytes = answer->body.size;
+    uint64_t size;
+    bool is_sized = !call->is_transfer && read_whole_size(run, answer->body, &size);
+    if (run->phase == RUN_OVER)
+        return;
+    call->answer_bytes = is_sized ? size : answer->body.size;
     if (answer->body.size > run_limit(run, LIMIT_MESSAGE_BYTES)) {
         fail_call(run, call, "error", &too_large);
         return;

@@ -109,6 +109,25 @@ TEST(an_answer_that_only_resembles_a_handle_counts_as_its_own_bytes)
     expect(rig->log.text, "answer=12 ");
 }
 
+TEST(without_memory_to_read_a_handle_the_run_ends_and_no_size_is_guessed)
+{
+    for (int is_answer = 0; is_answer < 2; is_answer++) {
+        struct rig *rig = rig_reset();
+        rig_start(rig, ",'transfers':{}");
+        rig_call(rig, 2, "t");
+        expect(to_peer(rig), "call_tool");
+        const char *handle = "{'$large':5000,'id':1}";
+        struct span message =
+            is_answer
+                ? json("{'id':1,'result':%s}", handle)
+                : json("{'id':3,'method':'call_tool','params':{'tool':'t','args':%s}}", handle);
+        allocations_fail(0, 1);
+        (is_answer ? from_peer : from_executor)(rig, message);
+        expect(to_peer(rig), "'id':'r','error':{'code':-32603,");
+        expect(rig->log.text, "answer=0 ");
+    }
+}
+
 TEST(a_transfer_counts_as_its_own_bytes_whatever_it_says)
 {
     struct rig *rig = rig_reset();
