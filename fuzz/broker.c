@@ -122,8 +122,9 @@ static void speak_as_template(struct cursor line)
         text = span_from(text, 1);
         *(uint8_t *)text.bytes = LAUNCH_READY;
     }
-    if (!memchr(text.bytes, '\r', text.size)) /* that could pass for a stamp */
-        children_send_bytes(template, text);
+    if (memchr(text.bytes, '\r', text.size)) /* that could pass for a stamp */
+        return;
+    children_send_bytes(template, text);
     template->is_ready = true;
 }
 

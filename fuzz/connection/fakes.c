@@ -105,12 +105,13 @@ ssize_t executor_read(struct loop *loop, struct executor *executor, uint8_t *byt
 {
     (void)loop;
     struct span unread = world->unread;
-    REQUIRE(executor == world->executor && unread.size <= capacity);
-    world->unread = (struct span){0};
+    size_t size = unread.size < capacity ? unread.size : capacity;
+    REQUIRE(executor == world->executor);
+    world->unread = size < unread.size ? span_from(unread, size) : (struct span){0};
     if (!unread.bytes)
         return -1;
-    memcpy(bytes, unread.bytes, unread.size);
-    return (ssize_t)unread.size;
+    memcpy(bytes, unread.bytes, size);
+    return (ssize_t)size;
 }
 
 /* The script reads the outbox itself, so nothing calls job_write. */

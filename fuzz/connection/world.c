@@ -125,11 +125,15 @@ void world_send_as_peer(struct world *world, struct span bytes)
             continue;
 }
 
+/* A flood is read in small pieces, so this may take several turns. Each must make progress. */
 void world_let_read(struct world *world, struct span bytes)
 {
     world->unread = bytes;
-    job_tend(&world->job);
-    REQUIRE(!world->unread.bytes);
+    do {
+        size_t before = world->unread.size;
+        job_tend(&world->job);
+        REQUIRE(!world->unread.bytes || world->unread.size < before);
+    } while (world->unread.bytes);
 }
 
 /* A read ends with a message, so that each is judged by itself. */
