@@ -202,6 +202,7 @@ def _describe(error: BaseException) -> bytes:
 
 def _await_exit(step: calls.Step, is_real: bool) -> None:
     """Join threads and run exit handlers. Either can be done only once, so not in a rehearsal."""
+    # A rehearsal works this out too, to touch its pages.
     has_threads = _thread._count() and "threading" in sys.modules and not step.finals
     if not is_real:
         template.logging_exit_handler()  # Only to touch its pages.
