@@ -171,6 +171,7 @@ def test_the_landlock_fix_works(folder):
         ("landlock_restrict_self", "Landlock"),
         ("capset", "no capabilities"),
         ("sethostname", "host name"),
+        ("mount_setattr", "read-only root"),
     ],
 )
 def test_a_layer_that_only_claims_success_is_found_out(folder, call, layer):
