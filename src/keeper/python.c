@@ -21,13 +21,14 @@ static const char boot[] = "import marshal,sys\n"
 
 bool python_add(struct launch *launch, struct fault *fault, const char *format, ...)
 {
+    if (launch->count >= COUNT_OF(launch->arguments) - 2)
+        return fault_usage(fault, "too many paths, modules and names in all");
     va_list arguments;
     va_start(arguments, format);
-    bool is_added = launch->count < COUNT_OF(launch->arguments) - 2 &&
-                    vasprintf(&launch->arguments[launch->count], format, arguments) >= 0;
+    bool is_added = vasprintf(&launch->arguments[launch->count], format, arguments) >= 0;
     va_end(arguments);
     launch->count += is_added;
-    return is_added || fault_usage(fault, "too many paths, modules and names in all");
+    return is_added || fault_host(fault, RPC_NO_MEMORY);
 }
 
 /* No variable, user folder or .pth file is heeded, and nothing is written. */
@@ -109,6 +110,8 @@ bool python_ask(struct launch *launch, const char *job, struct buffer *answer, s
         buffer_put(answer, (struct span){bytes, (size_t)size});
     close(ends[0]);
     waitpid(pid, &status, 0);
-    return (status == 0 && !answer->failed) || fault_usage(fault, "%s: %.*s", launch->arguments[0],
-                                                           SPAN_ARGUMENTS(buffer_span(answer)));
+    if (answer->failed)
+        return fault_host(fault, RPC_NO_MEMORY);
+    return status == 0 || fault_usage(fault, "%s: %.*s", launch->arguments[0],
+                                      SPAN_ARGUMENTS(buffer_span(answer)));
 }

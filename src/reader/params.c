@@ -55,7 +55,9 @@ MUST_USE static bool put_input(struct reader *reader, size_t index, struct fault
         buffer_put(inputs, span_of_string(equals + 1));
     else if (!read_file(reader->inputs[index], equals + 2, most, inputs, fault))
         return false;
-    if (inputs->size > most || inputs->failed)
+    if (inputs->failed)
+        return fault_usage(fault, RPC_NO_MEMORY);
+    if (inputs->size > most)
         return fault_usage(fault, "--input %.80s: too large; raise --memory-mb", input);
     if (inputs->size - start >= 3 && memcmp(inputs->bytes + start, "\xef\xbb\xbf", 3) == 0)
         memset(inputs->bytes + start, ' ', 3); /* a byte order mark */

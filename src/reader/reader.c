@@ -10,6 +10,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+static void lose_output(struct reader *reader, const char *cause)
+{
+    if (!reader->lost_output)
+        log_line("can't write the output: %s", cause);
+    reader->lost_output = true;
+}
+
 /* A terminal gets escapes in place of control characters. A pipe or a file gets the very bytes. */
 static void print_text(struct reader *reader, int fd, struct span text)
 {
@@ -24,11 +31,11 @@ static void print_text(struct reader *reader, int fd, struct span text)
         else
             buffer_put(&shown, cursor_since(&cursor, start));
     }
-    if ((shown.failed || !save_write(fd, reader->is_terminal[fd] ? buffer_span(&shown) : text)) &&
-        fd == STDOUT_FILENO && !reader->lost_output) {
-        log_line("can't write the output: %m");
-        reader->lost_output = true;
-    }
+    if (shown.failed)
+        lose_output(reader, strerror(ENOMEM));
+    else if (!save_write(fd, reader->is_terminal[fd] ? buffer_span(&shown) : text) &&
+             fd == STDOUT_FILENO)
+        lose_output(reader, strerror(errno));
     buffer_free(&shown);
 }
 
@@ -39,7 +46,8 @@ static void print_string(struct reader *reader, int fd, struct span string)
     for (struct span piece; text_reader_next(&pieces, &piece);)
         buffer_put(&text, piece);
     print_text(reader, fd, buffer_span(&text));
-    reader->lost_output |= text.failed;
+    if (text.failed)
+        lose_output(reader, strerror(ENOMEM));
     buffer_free(&text);
 }
 
@@ -78,7 +86,8 @@ static void print_json(struct reader *reader, struct span bytes, const struct rp
     }
     print_text(reader, STDOUT_FILENO, cursor_take(&rest, SIZE_MAX));
     print_text(reader, STDOUT_FILENO, SPAN("\n"));
-    reader->lost_output |= reader->returned.failed || reader->value.failed;
+    if (reader->returned.failed || reader->value.failed)
+        lose_output(reader, strerror(ENOMEM));
 }
 
 /* Once a program may have begun, nothing that it does can pass for a usage error or a broken host.
@@ -165,9 +174,17 @@ void reader_converse(struct reader *reader)
     for (ssize_t size;
          !reader->is_answered && (size = read(reader->broker, bytes, sizeof bytes)) > 0;) {
         struct cursor input = cursor_over((struct span){bytes, (size_t)size});
-        for (struct span message; inbox_next(&inbox, &input, &message) == INBOX_MESSAGE;
+        enum inbox_event event;
+        for (struct span message; (event = inbox_next(&inbox, &input, &message)) == INBOX_MESSAGE;
              flush(reader))
             hear(reader, message);
+        if (event != INBOX_MORE && !reader->is_answered) { /* it may have been the response */
+            log_line("lost a message from the broker: %s", event == INBOX_NO_MEMORY
+                                                               ? strerror(ENOMEM)
+                                                               : "it is too large or badly framed");
+            reader->status = EXIT_ENDED;
+            reader->is_answered = true;
+        }
     }
     inbox_free(&inbox);
 }

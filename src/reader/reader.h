@@ -67,6 +67,8 @@ void transfer_answer(struct reader *reader, const struct rpc_message *request);
 MUST_USE bool transfer_charge(struct reader *reader, struct span name, struct span data,
                               struct fault *fault);
 
-/* reader.c: sends the request, and prints what comes back until `is_answered` or the broker goes.
+/*
+ * reader.c: sends the request, and prints what comes back until `is_answered` or the broker goes.
+ * A message that is lost counts as an answer, with EXIT_ENDED.
  */
 void reader_converse(struct reader *reader);

@@ -73,6 +73,8 @@ MUST_USE static bool begin_file(struct saver *saver, struct span name, struct fa
     saver->file = -1;
     saver->name.size = 0;
     buffer_put(&saver->name, name);
+    if (saver->name.failed) /* the file's next piece would pass for a new file */
+        return fault_usage(fault, "can't save %.*s: %s", SPAN_ARGUMENTS(name), strerror(ENOMEM));
     if (saver->out < 0)
         return false;
     if (!text_decode(name, (uint8_t *)path, MAX_NAME, &size) || !text_is_plain_path(name) ||

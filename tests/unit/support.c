@@ -4,6 +4,7 @@
 #include "wire/rpc.h"
 
 #include <cJSON.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,6 +128,7 @@ bool allocation_fails(void)
         return false;
     }
     allocations.doomed--;
+    errno = ENOMEM;
     allocations.has_failed = true;
     return true;
 }

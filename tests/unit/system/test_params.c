@@ -149,14 +149,17 @@ TEST(a_request_is_whole_or_fails_when_memory_runs_out)
         for (size_t spared = 0;; spared++) {
             console_reset();
             set_program(console_file(span_of_string(repeat('x', 600))));
-            if (has_input)
+            if (has_input) {
+                add_input("b=1", -1);
                 add_input("a=@file", console_file(span_of_string(repeat('1', 600))));
+            }
             allocations_fail(spared, 1);
             struct fault fault;
             bool is_built = params_build(&console.reader, &fault);
             assert_int_equal(is_built, !allocations_restore());
             if (is_built)
                 break;
+            assert_null(strstr(fault.message, "too large"));
         }
     }
 }

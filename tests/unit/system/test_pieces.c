@@ -331,3 +331,32 @@ TEST(a_piece_that_cannot_be_written_or_decoded_for_want_of_memory_is_told)
         assert_int_equal(reader->status, 3);
     }
 }
+
+TEST(whichever_allocation_fails_the_results_are_whole_or_the_loss_is_told)
+{
+    for (int has_out = 0; has_out < 2; has_out++) {
+        bool has_failed = true;
+        for (size_t spared = 0; has_failed; spared++) {
+            struct reader *reader = console_reset();
+            console.settings.json = true;
+            if (has_out)
+                console_keep_files();
+            send_file("a", "Z2xv");
+            send_file("a", "dmVi");
+            transfer("'write':1,'data':'MQ=='");
+            allocations_fail(spared, 1);
+            finish("'value':{'$large':1,'id':1}");
+            has_failed = allocations_restore();
+            if (reader->status != 0) {
+                assert_true(has_failed && reader->status == 3);
+                assert_non_null(strstr(console.complained, "Cannot allocate memory"));
+                continue;
+            }
+            assert_string_equal(console_read("out/a"), has_out ? "gloveb" : "(none)");
+            /* A transfer that is refused is the engine's to report. */
+            if (!strstr(string_of(drain(&console.sent)), "-32603"))
+                assert_span(span_of_string(console.printed),
+                            json("{'id':1,'result':{'files':{'a':'Z2xvdmVi'},'value':1}}\n"));
+        }
+    }
+}

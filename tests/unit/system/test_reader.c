@@ -95,16 +95,44 @@ TEST(output_that_cannot_be_written_is_told_once_and_changes_the_status)
     assert_int_equal(console.reader.status, 3);
 }
 
-TEST(output_that_finds_no_memory_changes_the_status)
+TEST(output_that_finds_no_memory_is_told_and_changes_the_status)
 {
-    for (size_t spared = 0; spared < 2; spared++) {
-        console_reset()->is_terminal[1] = true;
-        print("stdout", "a");
-        console_tell(json(COMPLETED));
-        allocations_fail(spared, 1);
-        console_converse();
-        assert_int_equal(console.reader.status, 3);
+    for (int fd = 1; fd <= 2; fd++) {
+        for (size_t spared = 0; spared < 2; spared++) {
+            console_reset()->is_terminal[fd] = true;
+            print(fd == 1 ? "stdout" : "stderr", "a");
+            console_tell(json(COMPLETED));
+            allocations_fail(spared, 1);
+            console_converse();
+            assert_string_equal(console.complained,
+                                "glovebox: can't write the output: Cannot allocate memory\n");
+            assert_int_equal(console.reader.status, 3);
+        }
     }
+}
+
+TEST(a_message_that_is_lost_ends_the_run_unless_the_response_came_first)
+{
+    static const char *const causes[] = {"Cannot allocate memory", "too large", "badly framed"};
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        struct reader *reader = console_reset();
+        if (i == 1)
+            console.settings.limits.of[LIMIT_MESSAGE_BYTES] = 2048;
+        if (i == 2)
+            assert_true(save_write(console.broker, SPAN("?\r\n\r\n")));
+        print("stdout", repeat('x', 70000)); /* more than one read */
+        console_tell(json(COMPLETED));
+        allocations_fail(0, i == 0);
+        console_converse();
+        assert_non_null(strstr(console.complained, "glovebox: lost a message from the broker: "));
+        assert_non_null(strstr(console.complained, causes[i]));
+        assert_true(reader->is_answered && reader->status == 3);
+    }
+    console_reset();
+    assert_true(save_write(console.broker, frame_of(json(COMPLETED))) &&
+                save_write(console.broker, SPAN("?\r\n\r\n")));
+    console_converse();
+    assert_true(console.reader.is_answered && console.reader.status == 0);
 }
 
 TEST(a_long_request_arrives_whole_and_a_broker_that_has_gone_answers_nothing)
