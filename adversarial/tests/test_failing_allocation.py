@@ -10,7 +10,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import BUILD, GLOVEBOX, Server, Stdio, frame, read_frame
+from harness import BUILD, GLOVEBOX, Server, Stdio, cli, frame, read_frame
 
 SHIM = BUILD / "adversarial/weakened/failing_malloc.so"
 PROGRAM = """
@@ -98,3 +98,24 @@ def test_python_starts_with_all_its_flags_or_not_at_all(plan):
         if struct.unpack("qq", numbers)[1] == 1:
             break
     assert answers == {None, flags}
+
+
+def test_the_run_command_gives_whole_results_or_says_that_it_failed(plan, tmp_path):
+    numbers, environment = plan
+    program = "print('x' * size)\nopen('out/a', 'w').write('y' * 3 * size)"
+    statuses = set()
+    for successes in itertools.count():
+        numbers[:] = struct.pack("qq", successes, 1)
+        out = tmp_path / str(successes)
+        flags = ["--input", "size=100000", "--out", out, "--timeout-ms", 20000]
+        done = cli("run", *flags, "-", input=program, env=environment)
+        statuses.add(done.returncode)
+        if done.returncode == 0:
+            assert done.stdout == "x" * 100000 + "\n" and (out / "a").read_text() == "y" * 300000
+        elif done.returncode == 2:  # it must not blame the flags or the input
+            assert done.stderr.endswith(" memory\n"), done.stderr
+        else:
+            assert done.returncode in (3, 4) and "glovebox: " in done.stderr
+        if struct.unpack("qq", numbers)[1] == 1:
+            break
+    assert statuses >= {0, 3, 4}
