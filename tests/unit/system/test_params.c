@@ -159,7 +159,7 @@ TEST(a_request_is_whole_or_fails_when_memory_runs_out)
             assert_int_equal(is_built, !allocations_restore());
             if (is_built)
                 break;
-            assert_null(strstr(fault.message, "too large"));
+            assert_non_null(strstr(fault.message, " memory"));
         }
     }
 }
