@@ -119,3 +119,15 @@ def test_the_run_command_gives_whole_results_or_says_that_it_failed(plan, tmp_pa
         if struct.unpack("qq", numbers)[1] == 1:
             break
     assert statuses >= {0, 3, 4}
+
+
+def test_the_policy_is_printed_whole_or_not_at_all(plan):
+    numbers, environment = plan
+    whole, answers = cli("policy").stdout, set()
+    for successes in itertools.count():
+        numbers[:] = struct.pack("qq", successes, 1)
+        done = cli("policy", env=environment)
+        answers.add((done.returncode == 0, done.stdout))
+        if struct.unpack("qq", numbers)[1] == 1:
+            break
+    assert answers == {(False, ""), (True, whole)}
