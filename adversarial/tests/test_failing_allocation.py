@@ -76,6 +76,15 @@ def test_the_terminal_response_still_comes(plan, tmp_path, transport, failures):
         assert json.loads(line)["version"] == 1
 
 
+def failing_in_turn(numbers):
+    """Each round fails one allocation, a later one each time. In the last round none fails."""
+    for successes in itertools.count():
+        numbers[:] = struct.pack("qq", successes, 1)
+        yield successes
+        if struct.unpack("qq", numbers)[1] == 1:
+            break
+
+
 def ask_for_flags(environment):
     """What a new broker's Python says of its flags, or None if no program ran."""
     params = {"code": "import sys\nstr(sys.flags)"}
@@ -92,11 +101,8 @@ def test_python_starts_with_all_its_flags_or_not_at_all(plan):
     numbers, environment = plan
     flags, answers = ask_for_flags(environment), set()
     assert "isolated=1" in flags
-    for successes in itertools.count():
-        numbers[:] = struct.pack("qq", successes, 1)
+    for _ in failing_in_turn(numbers):
         answers.add(ask_for_flags(environment))
-        if struct.unpack("qq", numbers)[1] == 1:
-            break
     assert answers == {None, flags}
 
 
@@ -104,8 +110,7 @@ def test_the_run_command_gives_whole_results_or_says_that_it_failed(plan, tmp_pa
     numbers, environment = plan
     program = "print('x' * size)\nopen('out/a', 'w').write('y' * 3 * size)"
     statuses = set()
-    for successes in itertools.count():
-        numbers[:] = struct.pack("qq", successes, 1)
+    for successes in failing_in_turn(numbers):
         out = tmp_path / str(successes)
         flags = ["--input", "size=100000", "--out", out, "--timeout-ms", 20000]
         done = cli("run", *flags, "-", input=program, env=environment)
@@ -116,18 +121,13 @@ def test_the_run_command_gives_whole_results_or_says_that_it_failed(plan, tmp_pa
             assert done.stderr.endswith(" memory\n"), done.stderr
         else:
             assert done.returncode in (3, 4) and "glovebox: " in done.stderr
-        if struct.unpack("qq", numbers)[1] == 1:
-            break
     assert statuses >= {0, 3, 4}
 
 
 def test_the_policy_is_printed_whole_or_not_at_all(plan):
     numbers, environment = plan
     whole, answers = cli("policy").stdout, set()
-    for successes in itertools.count():
-        numbers[:] = struct.pack("qq", successes, 1)
+    for _ in failing_in_turn(numbers):
         done = cli("policy", env=environment)
         answers.add((done.returncode == 0, done.stdout))
-        if struct.unpack("qq", numbers)[1] == 1:
-            break
     assert answers == {(False, ""), (True, whole)}
