@@ -125,6 +125,13 @@ def test_the_oldest_files_make_way():
         files.read(f"{old}a")
 
 
+def test_a_link_from_before_a_restart_names_no_later_file():
+    old, restarted = content.Files().keep({"a": b"old"}), content.Files()
+    restarted.keep({"a": b"new"})
+    with pytest.raises(MCPError, match="no longer kept"):
+        restarted.read(f"{old}a")
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_a_returned_image_is_shown_and_a_large_file_can_be_read(configured, mode):
     code = "open('out/big é.csv', 'w').write('1,2\\r\\n' * 9000); all_get_tiny_image()"
@@ -132,7 +139,8 @@ async def test_a_returned_image_is_shown_and_a_large_file_can_be_read(configured
         text, image, link = (await client.call_tool("execute_python", {"code": code})).content
         (file,) = (await client.read_resource(link.uri)).contents
         (template,) = (await client.list_resource_templates()).resource_templates
-    assert template.uri_template.replace("{run}", "1").replace("{+name}", link.name) == link.uri
+    run = link.uri.split("/")[4]
+    assert template.uri_template.replace("{run}", run).replace("{+name}", link.name) == link.uri
     assert len(text.text) < 500 and base64.b64decode(image.data).startswith(b"\x89PNG")
     assert file.text == "1,2\r\n" * 9000
 

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import mimetypes
+import secrets
 import threading
 from typing import Any
 from urllib.parse import quote
@@ -40,13 +41,13 @@ class Files:
 
     def __init__(self) -> None:
         self._kept: dict[str, bytes] = {}
-        self._runs = itertools.count(1)
         self._lock = threading.Lock()  # results are rendered in threads
 
     def keep(self, files: dict[str, bytes]) -> str:
         """Returns what comes before a file's name in its URI."""
+        # Not a count: a conversation can outlive this process, and still hold its links.
+        folder = f"glovebox:///runs/{secrets.token_hex(6)}/out/"
         with self._lock:
-            folder = f"glovebox:///runs/{next(self._runs)}/out/"
             self._kept |= {_uri(folder, name): data for name, data in files.items()}
             size = sum(len(uri) + len(data) for uri, data in self._kept.items())
             for uri in list(self._kept):
