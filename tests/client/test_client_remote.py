@@ -51,6 +51,22 @@ async def test_a_frozen_broker_hangs_nothing_though_answers_wait(listen, monkeyp
     assert done
 
 
+async def test_a_close_that_is_cancelled_waits_for_no_frozen_broker(listen, monkeypatch):
+    monkeypatch.setattr("glovebox._transport.connection.EXIT_SECONDS", 3600)
+    url, broker = listen()
+    sandbox = AsyncSandbox(url=url, token="sesame")
+    sessions = [await sandbox.session().__aenter__() for _ in range(3)]
+    links = [each.transport.link for each in sandbox._client.pool._all]
+    broker.send_signal(signal.SIGSTOP)
+    close = asyncio.create_task(sandbox.close())
+    await asyncio.sleep(0.1)
+    close.cancel()
+    done, _ = await asyncio.wait([close], timeout=30)
+    closed = [link.transport.is_closing() for link in links]
+    broker.kill()
+    assert done and closed == [True] * len(sessions)
+
+
 async def test_the_client_sends_no_ping_that_could_time_out(listen):
     async with AsyncSandbox(url=listen()[0], token="sesame") as sandbox:
         assert sandbox._client.pool._free[0].transport.link.keepalive_task is None

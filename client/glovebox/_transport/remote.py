@@ -135,6 +135,14 @@ class _OnLoop(_WebSocket):
         link = await websockets.asyncio.client.connect(url, create_connection=self.Link, **options)
         self.adopt(link, link.transport.get_extra_info("socket"))
 
+    async def close(self) -> None:
+        """A caller that has been cancelled doesn't wait for the broker's reply."""
+        try:
+            if not ((task := asyncio.current_task()) and task.cancelling()):
+                await super().close()
+        finally:
+            self.link.transport.abort()
+
     async def call(self, method: Callable[[], Any]) -> Any:
         return await method()
 
