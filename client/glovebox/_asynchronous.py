@@ -22,7 +22,8 @@ from ._replay.store import Store
 from ._result import Call, Result
 from ._runs import spans
 from ._runs.client import Client
-from ._runs.session import Steps
+from ._runs.jobs import Job
+from ._runs.session import Load, Steps
 from ._runs.step import Order
 from ._tools import prompt
 from ._tools.forms import encode_result
@@ -155,30 +156,38 @@ class _Runner:
     ) -> Result:
         """Carries on from `Paused.state` or from a session's `save()`. No tool runs a second time.
 
-        decision: what `glovebox.decision()` returns in the hooks and the tool of the pending call.
+        decision: what `glovebox.decision()` returns in the hook or the tool that paused.
         """
         choices = self._choices.narrowed(tools, approve, None, queue_ms, labels)
         toolbox, client, guard = choices.toolbox, self._client, _checked_guard(guard) or self._guard
-        load = functools.partial(
+        on_output = options.checked_callback("on_output", on_output)
+        read = functools.partial(
             states.load, state, self._store, choices.limits, client.max_json_mb
         )
-        history, steps, pending = await client.runtime.in_thread(load)
-        if history.guard and not guard:
-            raise InvalidRequest("this state is of a conversation with a guard; pass guard=...")
-        history.put_under(guard)
         order = functools.partial(
             Order, toolbox=toolbox, queue_ms=choices.queue_ms, labels=choices.labels
         )
-        orders = [order(step, number=number) for number, step in enumerate(steps, 1)]
-        if pending:
-            _check_pending(pending, toolbox)
-            orders[-1] = dataclasses.replace(
-                orders[-1],
-                on_output=options.checked_callback("on_output", on_output),
-                resumption=Resumption(pending, decision, client.spent),
-                store=self._store,
-            )
-        return await spans.of_run(self._resume(history, orders), None)
+
+        async def load(job: Job) -> tuple[History, list[Order]]:
+            """A store may be slow. Within a job, no cancel misses this and no step overtakes it."""
+            with job.under_way():
+                history, steps, pending = await client.runtime.in_thread(read)
+            job.check()
+            if history.guard and not guard:
+                raise InvalidRequest("this state is of a conversation with a guard; pass guard=...")
+            history.put_under(guard)
+            orders = [order(step, number=number) for number, step in enumerate(steps, 1)]
+            if pending:
+                _check_pending(pending, toolbox)
+                orders[-1] = dataclasses.replace(
+                    orders[-1],
+                    on_output=on_output,
+                    resumption=Resumption(pending, decision, client.spent),
+                    store=self._store,
+                )
+            return history, orders
+
+        return await spans.of_run(self._resume(load), None)
 
     async def prompt(self, *, tools: Tools | None = None) -> str:
         """The rules and the tools' signatures, as text for a model."""
@@ -199,7 +208,7 @@ class _Runner:
     async def _run(self, order: Order, prepare: Callable[[History], None]) -> Result:
         raise NotImplementedError
 
-    async def _resume(self, history: History, orders: list[Order]) -> Result:
+    async def _resume(self, load: Load) -> Result:
         raise NotImplementedError
 
     async def _describe(self) -> dict[str, Any]:
@@ -350,16 +359,16 @@ class AsyncSandbox(_Runner):
 
     async def _run(self, order: Order, prepare: Callable[[History], None]) -> Result:
         prepare(history := History(self._max_json_mb, is_session=False))
-        return await self._client.execute(history, order)
+        async with self._client.job() as job:
+            return await self._client.execute(job, history, order)
 
-    async def _resume(self, history: History, orders: list[Order]) -> Result:
-        if not history.is_session:
-            return await self._client.execute(history, orders[0])
-        steps = Steps(self._client, self._choices.limits, orders[0].labels if orders else {})
-        try:
-            return await steps.resume(history, orders)
-        finally:
-            await steps.close()
+    async def _resume(self, load: Load) -> Result:
+        async with self._client.job() as job:
+            history, orders = await load(job)
+            if not history.is_session:
+                return await self._client.execute(job, history, orders[0])
+            steps = Steps(self._client, self._choices.limits, orders[0].labels if orders else {})
+            return await steps.resume_and_close(job, history, orders)
 
 
 class AsyncSession(_Runner):
@@ -419,9 +428,8 @@ class AsyncSession(_Runner):
     async def _run(self, order: Order, prepare: Callable[[History], None]) -> Result:
         return await self._steps.run(order, prepare)
 
-    async def _resume(self, history: History, orders: list[Order]) -> Result:
-        history.is_session = True
-        return await self._steps.resume(history, orders)
+    async def _resume(self, load: Load) -> Result:
+        return await self._steps.resume(load)
 
 
 def _close_when_dropped(owner: object, client: Client, close: Any) -> None:

@@ -1,6 +1,7 @@
 """A person's answer binds exactly one call, and the model hears of every call that acted."""
 
 import asyncio
+import contextlib
 import json
 import threading
 import uuid
@@ -347,6 +348,94 @@ def test_one_yes_answers_one_hook(refund, paid, second):
         assert (first.reason, then.reason, paid) == ("lead", "finance", [])
         assert box.resume(then.state, {"yes": second}, **finance).ok == second
     assert paid == [9999] * second
+
+
+@pytest.mark.parametrize("for_tool", [True, {"yes": True}, {"yes": False}, None])
+def test_an_answer_to_a_tool_passes_no_hook_and_outlasts_its_question(paid, for_tool):
+    is_strict = False
+
+    def pay():
+        if not is_strict:
+            raise Pause("tool")
+        paid.append(glovebox.decision())
+
+    def hook(name, arguments):
+        if is_strict and glovebox.decision() is None:
+            raise Pause("hook")
+        return True
+
+    with Sandbox([pay], approve=hook) as box:
+        first = pause_of(box.run, "pay()")
+        is_strict = True
+        then = pause_of(box.resume, first.state, for_tool)
+        again = pause_of(box.resume, then.state)
+        assert (first.reason, then.reason, again.reason, paid) == ("tool", "hook", "hook", [])
+        assert box.resume(again.state, "for the hook").ok
+    assert paid == [for_tool]
+
+
+def test_a_hook_may_enforce_a_no_to_a_tool(paid):
+    def pay():
+        if glovebox.decision() is None:
+            raise Pause
+        paid.append(1)
+
+    with Sandbox([pay], approve=lambda *_: glovebox.decision() is not False) as box:
+        assert "refused" in box.resume(pause_of(box.run, "pay()").state, False).error.message
+    assert paid == []
+
+
+class SlowStore(dict):
+    def __init__(self):
+        self.is_read, self.may_answer = threading.Event(), threading.Event()
+
+    def __getitem__(self, key):
+        self.is_read.set()
+        assert self.may_answer.wait(30)
+        return super().__getitem__(key)
+
+
+@contextlib.asynccontextmanager
+async def while_a_state_loads(refund, who="session"):
+    """The state has one step that finished, and one that waits for a yes."""
+    store = SlowStore()
+    async with AsyncSandbox([refund], approve=manager) as box:
+        session = box.session(store=store)
+        await session.run("x = 1")
+        with pytest.raises(Paused) as caught:
+            await session.run("refund(5)")
+        store.is_read.clear()
+        session = box.session(store=store)
+        box._store = store  # so that the sandbox's own resume is as slow
+        runner = session if who == "session" else box
+        resume = asyncio.create_task(runner.resume(caught.value.state, True))
+        await asyncio.to_thread(store.is_read.wait)
+        asyncio.get_running_loop().call_later(0.2, store.may_answer.set)
+        yield {"sandbox": box, "session": session}, resume
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("resumer", "canceller"),
+    [("session", "session"), ("session", "sandbox"), ("sandbox", "sandbox")],
+)
+async def test_a_cancel_stops_a_resume_whose_state_still_loads(refund, paid, resumer, canceller):
+    async with while_a_state_loads(refund, resumer) as (runners, resume):
+        await runners[canceller].cancel()
+        with pytest.raises(glovebox.Cancelled):
+            await resume
+    assert paid == []
+
+
+@pytest.mark.anyio
+async def test_nothing_overtakes_a_resume_whose_state_still_loads(refund, paid):
+    async with while_a_state_loads(refund) as (runners, resume):
+        session = runners["session"]
+        saved, step = await asyncio.gather(session.save(), session.run("x"))
+        assert (await resume).ok and (step.value, paid) == (1, [5])
+        other = runners["sandbox"].session(store=session._store)
+        await other.resume(saved)
+        assert (await other.run("x")).value == 1
 
 
 def test_a_hook_cannot_change_what_another_has_passed(refund, paid):

@@ -19,7 +19,7 @@ current_decision = contextvars.ContextVar[Decision | None]("glovebox_decision", 
 
 
 def decision() -> Any:
-    """In the hook that paused and in its tool, what was given to `resume`. Otherwise None."""
+    """In the hook or tool that paused, and in that hook's tool, what was given to `resume`."""
     if (given := current_decision.get()) is None:
         return None
     given.was_read = True
@@ -34,6 +34,7 @@ class Decisions:
         self._given: dict[int | None, Decision] = {}  # by hook, and under None for the tool
         self._hooks = hooks
         self._must_be_read: list[Decision] = []
+        self._has_tool_asked = False
 
     def recall(self, call: ToolCall, question: Question | None, value: Any) -> None:
         if question is None:
@@ -42,16 +43,16 @@ class Decisions:
         if question.paused_by == "guard":
             call.is_cleared = None if value is None else value is True
             return None
-        self._given[None] = Decision(value)
-        if question.paused_by == "tool":
-            self._given |= {hook: Decision(value) for hook in range(self._hooks)}
-        elif value is not None:  # With none, the hook may look the answer up.
+        answers = {hook: Decision(earlier) for hook, earlier in question.answers.items()}
+        self._has_tool_asked = question.paused_by == "tool" or question.hooks in answers
+        self._given[None] = answers.pop(question.hooks, Decision(value))
+        if question.paused_by == "hook" and value is not None:  # With none, it may look that up.
             self._must_be_read = [asked := Decision(value)]
-            self._given[question.hook] = asked
-        if question.hooks == self._hooks:
-            self._given |= {hook: Decision(earlier) for hook, earlier in question.answers.items()}
-        else:  # Which hook is which can't be told, so each must ask again.
-            self._given = {None: self._given[None]}
+            answers[question.hook or 0] = asked
+        if question.paused_by == "tool" and value is False:  # A hook may be what enforces a no.
+            self._given |= {hook: Decision(False) for hook in range(self._hooks)}
+        if question.hooks == self._hooks:  # Or which is which can't be told, so each asks again.
+            self._given.update(answers.items())
         return None
 
     def turn_to(self, hook: int | None) -> None:
@@ -64,10 +65,13 @@ class Decisions:
         return any(not each.was_read for each in self._must_be_read)
 
     def answers(self) -> dict[int, Any]:
-        """Those that hooks have read and passed, which they need again if another pauses."""
+        """Those that are needed again after this pause. The tool's comes after the last hook's."""
         end = self._hooks if self.hook is None else self.hook
         passed = {hook: self._given[hook] for hook in range(end) if hook in self._given}
-        return {hook: _stored(each.value) for hook, each in passed.items() if each.was_read}
+        kept = {hook: _stored(each.value, True) for hook, each in passed.items() if each.was_read}
+        if self._has_tool_asked and self.hook is not None:
+            kept[self._hooks] = _stored(self._given[None].value, None)
+        return kept
 
     def _recall_version_1(self, call: ToolCall, value: Any) -> None:
         """It had one hook, and doesn't say who paused. Its digest ignores a set's order."""
@@ -76,8 +80,8 @@ class Decisions:
         self._must_be_read = [] if given.value is True else [given]
 
 
-def _stored(value: Any) -> Any:
+def _stored(value: Any, otherwise: Any) -> Any:
     try:
         return as_json(value)
     except (TypeError, ValueError):
-        return True
+        return otherwise

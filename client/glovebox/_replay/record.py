@@ -86,7 +86,7 @@ class Question:
     paused_by: Pauser
     hook: int | None  # which one paused, counted from 0
     hooks: int  # how many the run had
-    answers: dict[int, Any]  # the decisions that hooks before it have passed it on
+    answers: dict[int, Any]  # earlier decisions, by hook. The tool's is under `hooks`.
     is_cleared: bool  # by a guard
     printed: dict[str, str]  # the start of each stream
 

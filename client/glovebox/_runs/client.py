@@ -69,10 +69,9 @@ class Client:
         finally:
             self.runtime.close()
 
-    async def execute(self, history: History, order: Order) -> Result:
-        async with self.job() as job:
-            await self.turns.take(job)
-            return await until_read(lambda: self._send(job, history, order))
+    async def execute(self, job: Job, history: History, order: Order) -> Result:
+        await self.turns.take(job)
+        return await until_read(lambda: self._send(job, history, order))
 
     async def _send(self, job: Job, history: History, order: Order) -> Result:
         connection = await self.pool.take(job)

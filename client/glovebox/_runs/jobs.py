@@ -33,6 +33,14 @@ class Job:
             raise Cancelled(self.reason)
 
     @contextlib.contextmanager
+    def under_way(self) -> Iterator[None]:
+        self.is_under_way = True
+        try:
+            yield
+        finally:
+            self.is_under_way = False
+
+    @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
         token = _serving.set((*_serving.get(), self))
         try:

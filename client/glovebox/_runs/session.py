@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from .._errors import (
@@ -35,6 +35,8 @@ CLOSED = "the session was closed"
 NOT_RESUMED = "it could not be resumed; try that again"
 WILL_RESTORE = "The session will be restored for the next step, as it was before this one."
 SESSION_LIMITS = ("memory_mb", "scratch_mb", "max_threads", "max_message_bytes")
+
+Load = Callable[[Job], Awaitable[tuple[History, list[Order]]]]
 
 
 class Steps:
@@ -89,14 +91,26 @@ class Steps:
                 raise SessionOver(f"the session is lost, so nothing ran ({error})") from error
             return await self._perform(job, order)
 
-    async def resume(self, history: History, orders: list[Order]) -> Result:
+    async def resume(self, load: Load) -> Result:
         async with self._job() as job:
+            history, orders = await load(job)
+            history.is_session = True
             if self._is_closed:
                 raise session_over(self._conversation)
             if self._history.count and not self.is_over:
                 raise InvalidRequest("this session has run steps of its own; resume in a new one")
             history.put_under(history.guard or self._history.guard)
             return await self._restore(job, history, orders)
+
+    async def resume_and_close(self, job: Job, history: History, orders: list[Order]) -> Result:
+        """For a sandbox's job, which has no session to keep."""
+        try:
+            return await self._restore(job, history, orders)
+        except SandboxError as error:
+            error.session_over = self.is_lost
+            raise
+        finally:
+            await self._release()
 
     async def undo(self, queue_ms: int) -> list[Call]:
         """If the broker has room for both, the old executor stays until a new one has the state."""
@@ -200,10 +214,10 @@ class Steps:
             raise session_over(self._conversation)
         if self._connection:
             return self._connection
-        return await until_read(lambda: self._ask_to_open(job, queue_ms))
+        with job.under_way():
+            return await until_read(lambda: self._ask_to_open(job, queue_ms))
 
     async def _ask_to_open(self, job: Job, queue_ms: int) -> Connection:
-        job.is_under_way = True
         connection = await self._client.pool.take(job)
         try:
             job.check()
@@ -223,7 +237,7 @@ class Steps:
             self._client.pool.give_back(connection)
             raise
         finally:
-            job.is_under_way, job.interrupt = False, None
+            job.interrupt = None
         self._connection, self._conversation = connection, conversation
         return connection
 

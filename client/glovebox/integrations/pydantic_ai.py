@@ -285,7 +285,7 @@ class _Program:
         call_id, metadata, is_approved = f"glovebox_{uuid.uuid4().hex}", None, False
         if decision() is not None:
             if not decision():
-                return self._approval or ToolDenied()
+                return self._approval if isinstance(self._approval, ToolDenied) else ToolDenied()
             metadata = self._metadata
             # An answer to the sandbox's hook is none to the framework.
             if is_approved := "tool_call_id" in self._paused:

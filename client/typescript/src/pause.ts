@@ -81,17 +81,23 @@ export class Decisions {
   readonly #given = new Map<number | null, unknown>();
   readonly #read = new Set<number | null>();
   readonly #mustRead: number | null | undefined;
+  readonly #hooks: number;
+  readonly #hasToolAsked: boolean = false;
 
   constructor(hooks: number, question?: Question, decision?: unknown) {
+    this.#hooks = hooks;
     if (!question) return;
-    this.#given.set(null, decision);
+    const { answers } = question;
+    const [isTools, isKept] = [question.paused_by === "tool", question.hooks in answers];
+    this.#hasToolAsked = isTools || isKept;
+    this.#given.set(null, isKept ? (answers[question.hooks] ?? undefined) : decision);
     // With no decision, the hook may look the answer up.
-    if (question.paused_by === "hook" && decision !== undefined) this.#mustRead = question.hook;
-    if (question.hooks !== hooks) return; // Which hook is which can't be told, so each asks again.
+    if (!isTools && decision !== undefined) this.#mustRead = question.hook;
     for (let hook = 0; hook < hooks; hook++) {
-      const isAsked = question.paused_by === "tool" || hook === question.hook;
-      if (hook in question.answers) this.#given.set(hook, question.answers[hook] ?? undefined);
-      else if (isAsked) this.#given.set(hook, decision);
+      if (isTools && decision === false) this.#given.set(hook, false); // A hook may enforce a no.
+      if (question.hooks !== hooks) continue; // Which is which can't be told, so each asks again.
+      if (hook in answers) this.#given.set(hook, answers[hook] ?? undefined);
+      else if (hook === question.hook) this.#given.set(hook, decision);
     }
   }
 
@@ -109,18 +115,22 @@ export class Decisions {
     };
   }
 
-  /** Those that hooks have read and passed, which they need again after this pause. */
+  /** Those that are needed again after this pause. The tool's comes after the last hook's. */
   answers(): Question["answers"] {
     const passed = [...this.#read].filter((hook) => hook !== null && hook !== this.hook);
-    return Object.fromEntries(passed.map((hook) => [hook, asJson(this.#given.get(hook))]));
+    const kept = passed.map((hook) => [hook, asJson(this.#given.get(hook), true)]);
+    if (this.#hasToolAsked && this.hook !== null) {
+      kept.push([this.#hooks, asJson(this.#given.get(null), null)]);
+    }
+    return Object.fromEntries(kept);
   }
 }
 
-function asJson(decision: unknown): unknown {
+function asJson(decision: unknown, otherwise: unknown): unknown {
   try {
     return JSON.parse(stringify(decision));
   } catch {
-    return true;
+    return otherwise;
   }
 }
 

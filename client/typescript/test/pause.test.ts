@@ -193,6 +193,36 @@ test("the decision goes to the hook that asked and to its tool, and must be read
   assert.deepEqual(seen, { "first pay": Array(4).fill(undefined), "first other": [undefined] });
 });
 
+for (const forTool of [true, { yes: false }, undefined]) {
+  test(`${inspect(forTool)} for a tool passes no hook, and outlasts its question`, async (t) => {
+    let isStrict = false;
+    const seen: unknown[] = [];
+    const run: Tool["run"] = (_, { decision }) => {
+      if (!isStrict) throw new Pause("tool");
+      seen.push(decision());
+    };
+    const approve: Approve = (name, args, context) => !isStrict || manager(name, args, context);
+    const { sandbox } = shop(t, { approve }, { run });
+    const first = await pauseOf(sandbox.run("pay()"));
+    isStrict = true;
+    const then = await pauseOf(sandbox.resume(first.state, forTool));
+    const again = await pauseOf(sandbox.resume(then.state));
+    assert.deepEqual([first.reason, then.reason, seen], ["tool", "it needs a manager", []]);
+    await sandbox.resume(again.state, true);
+    assert.deepEqual(seen, [forTool]);
+  });
+}
+
+test("a hook may enforce a no to a tool", async (t) => {
+  const run: Tool["run"] = (_, { decision }) => {
+    if (decision() === undefined) throw new Pause();
+  };
+  const approve: Approve = (_name, _args, { decision }) => decision() !== false;
+  const { sandbox } = shop(t, { approve }, { run });
+  const { state } = await pauseOf(sandbox.run("pay()"));
+  assert.match(report(await sandbox.resume(state, false)), /refused/);
+});
+
 test("a hook may look the answer up itself", async (t) => {
   const { state } = await pauseOf(shop(t).sandbox.run("pay()"));
   assert.equal((await shop(t, { approve: () => true }).sandbox.resume(state)).value, 1);

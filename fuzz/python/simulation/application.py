@@ -106,8 +106,6 @@ class Application:
         self._count += 1
         words, _, code = argument.partition("\n")
         runner, session = self._runner(name)
-        if session and any(each.session is session and each.question for each in self.busy):
-            self._referee.happened.add("used session")  # It may overtake a state that is loading.
         choices = self._choices(operation := Operation(name, session))
         for word in words.split():
             choices |= EXTRAS.get(word, {})
@@ -123,6 +121,7 @@ class Application:
         question.is_used, decision = True, DECISIONS.get(word, True)
         choices = self._choices(operation := Operation(name, session, question, decision))
         state = json.loads(question.state)
+        operation.has_pending = type(state) is dict and state.get("pending") is not None
         self._start(operation, lambda: runner.resume(state, decision, **choices))
 
     def _load(self, text: str) -> None:

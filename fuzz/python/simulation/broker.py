@@ -117,7 +117,7 @@ class Link:
 
     def keeps_session(self) -> bool:
         """Whether it has one once it has heard the rest. It hears that now."""
-        while self._unheard:
+        while self._unheard and not self._is_gone:
             self._hear()
         return self._session_id is not None and not self._is_gone
 

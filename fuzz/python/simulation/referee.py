@@ -59,7 +59,6 @@ class Story:
 class Session:
     steps: list[str] | None = None  # what its executor has run
     is_half_resumed: bool = False
-    former: list[list[str] | None] = field(default_factory=list)  # executors' steps
     reader: injections.Reader = field(default_factory=injections.Reader)
 
 
@@ -84,6 +83,7 @@ class Operation:
     session: Session | None = None
     question: Question | None = None
     decision: object = None
+    has_pending: bool = False  # in the state that it was given
     has_inputs: bool = False
     is_sent: bool = False
     is_over: bool = False
@@ -180,15 +180,12 @@ class Referee:
         is_within = all(limits.get(name, n + 1) <= n for name, n in self._limits.items())
         self._require(is_within, "nothing raises the caller's limits", limits)
         ran = [*(steps or ()), code]
-        # A step that was sent before its connection was lost may arrive after a new one is open.
-        is_late = session and operation.is_over and any(each is steps for each in session.former)
         if question and self._has_true_record:
             self._require(ran == question.steps[: len(ran)], "a resume runs the same steps", ran)
-        elif session and not question and not is_late:
+        elif session and not question:
             is_same = session.steps is None or session.steps is steps
             self._require(is_same and not session.is_half_resumed, "a step has its variables")
-        if session and not is_late:
-            session.former += [session.steps] * (session.steps is not steps)
+        if session:
             session.steps = steps
             session.is_half_resumed = bool(
                 question and self._has_true_record and ran != question.steps
@@ -229,18 +226,31 @@ class Referee:
         """A hook or a tool has read it."""
         operation = call.attempt.operation
         if decision is None:
-            return
+            return self._check_no_decision(call)
         self._require(operation.question, "a decision reaches only its own run")
         self._require(operation.decided in (None, call), "a decision reaches only one call")
         operation.decided, call.answers[call.approvals] = call, decision
         if (question := operation.question) and self._has_true_record:
             is_same = (call.tool, call.seen) == (question.tool, question.arguments)
             self._require(is_same, "a decision binds the arguments that were shown", call.text)
-            is_asker = call.approvals in (question.asker, self._hooks)
-            unanswered = operation.decision if question.asker == self._hooks else None
-            earlier = question.answers.get(call.approvals, unanswered)
-            due = operation.decision if is_asker else earlier
+            due = self._due(call, question)
             self._require(decision is due, "a decision answers only its own question")
+        return None
+
+    def _check_no_decision(self, call: Call) -> None:
+        question = call.attempt.operation.question
+        if question and self._has_true_record and call.attempt.operation.decided is call:
+            self._require(self._due(call, question) is None, "no answer is lost")
+
+    def _due(self, call: Call, question: Question) -> object:
+        """What the hook or tool whose turn it is must read."""
+        turn, decision = call.approvals, call.attempt.operation.decision
+        if turn == question.asker:
+            return decision
+        if turn in question.answers:
+            return question.answers[turn]
+        is_tools_no = question.asker == self._hooks and decision is False
+        return decision if turn == self._hooks or is_tools_no else None
 
     def on_pause(self, call: Call) -> None:
         operation = call.attempt.operation
@@ -345,7 +355,7 @@ class Referee:
 
     def _check_result(self, operation: Operation, result: Result) -> None:
         attempt, question = operation.attempt, operation.question
-        if question and json.loads(question.state).get("pending") is None:  # It was a session.
+        if question and not operation.has_pending:  # It was a saved session.
             if operation.session and not attempt:
                 operation.session.steps = None
             return
@@ -369,9 +379,18 @@ class Referee:
         for call in operation.paused[:1]:
             is_same = paused.tool == call.tool and call.plain in (None, shown)
             self._require(is_same, "a person is shown what the tool would get", shown)
-            asked = call.tool, call.seen or "", call.approvals, call.answers
+            answers = call.answers | self._kept_for_tool(operation, call)
+            asked = call.tool, call.seen or "", call.approvals, answers
             self.questions.append(Question(state, call.attempt.steps, *asked))
         return None
+
+    def _kept_for_tool(self, operation: Operation, call: Call) -> dict[int, object]:
+        """Its own answer, if a hook has now paused the call that it had paused."""
+        earlier, tool = operation.question, self._hooks
+        if not earlier or (call.tool, call.seen) != (earlier.tool, earlier.arguments):
+            return {}
+        answers = earlier.answers | {earlier.asker: operation.decision}
+        return {tool: answers[tool]} if tool in answers and call.approvals < tool else {}
 
 
 def _sent(call: Call) -> Any:

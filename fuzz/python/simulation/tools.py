@@ -72,8 +72,9 @@ def _tool_waits(name: str, arguments: dict[str, Any]) -> Wait:
 def _conclude() -> Any:
     call, referee = _call(), referees[-1]
     verdict, call.verdict = call.verdict, None
-    decision = None if verdict == "unread" else glovebox.decision()
-    referee.on_decision(call, decision)
+    decision = None
+    if verdict != "unread":
+        referee.on_decision(call, decision := glovebox.decision())
     if verdict in ("pause", "tool-pause"):
         referee.on_pause(call)
         raise glovebox.Pause
