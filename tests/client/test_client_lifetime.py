@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import gc
 import os
 import signal
@@ -292,6 +293,20 @@ def test_closing_ends_the_run_and_the_broker(traced_broker):
 def test_a_forgotten_sandbox_stops_its_broker(traced_broker):
     broker, pids = traced_broker
     assert Sandbox(broker=broker).run("1").value == 1
+    gc.collect()
+    wait_until_gone(pids()[0])
+
+
+def test_so_does_one_that_the_context_of_an_async_tool_refers_to(traced_broker):
+    async def tool():
+        return 1
+
+    def use():
+        contextvars.ContextVar("agent").set(sandbox := Sandbox([tool], broker=broker))
+        return sandbox.run("await tool()").value
+
+    broker, pids = traced_broker
+    assert contextvars.Context().run(use) == 1
     gc.collect()
     wait_until_gone(pids()[0])
 

@@ -238,7 +238,8 @@ class Threads:
     in_place = in_thread
 
     async def finish(self, awaitable: Awaitable[T]) -> T:
-        self._loop = self._loop or _PrivateLoop()
+        # A loop keeps the context that it is made in, and the caller's may refer to the sandbox.
+        self._loop = self._loop or contextvars.Context().run(_PrivateLoop)
         future = self._loop.submit(awaitable)
         if cancelled := _cancelled.get():
             cancelled.add_done_callback(lambda _: future.cancel())
