@@ -351,7 +351,7 @@ def test_one_yes_answers_one_hook(refund, paid, second):
 
 
 @pytest.mark.parametrize("for_tool", [True, {"yes": True}, {"yes": False}, None])
-def test_an_answer_to_a_tool_passes_no_hook_and_outlasts_its_question(paid, for_tool):
+def test_an_answer_to_a_tool_passes_no_hook_whose_yes_is_none_to_the_tool(paid, for_tool):
     is_strict = False
 
     def pay():
@@ -371,7 +371,7 @@ def test_an_answer_to_a_tool_passes_no_hook_and_outlasts_its_question(paid, for_
         again = pause_of(box.resume, then.state)
         assert (first.reason, then.reason, again.reason, paid) == ("tool", "hook", "hook", [])
         assert box.resume(again.state, "for the hook").ok
-    assert paid == [for_tool]
+    assert paid == [None]
 
 
 def test_a_hook_may_enforce_a_no_to_a_tool(paid):
@@ -455,3 +455,23 @@ def test_a_state_of_0_1_pays_for_no_answer_that_nobody_read(paid, name, decision
     with Sandbox(tools) as box, pytest.raises(CannotResume, match="no approve hook read"):
         box.resume(state, decision)
     assert paid == []
+
+
+@pytest.mark.parametrize(("second", "seen"), [(True, {"euros": 40}), ({"euros": 9}, {"euros": 9})])
+def test_a_plain_yes_does_not_undo_an_earlier_answer(second, seen):
+    def asks(name, arguments):
+        return bool(manager(name, arguments))
+
+    with Sandbox([glovebox.decision], approve=lambda *call: asks(*call)) as box:
+        first = pause_of(box.run, "decision()", approve=asks)
+        then = pause_of(box.resume, first.state, {"euros": 40}, approve=asks)
+        assert box.resume(then.state, second, approve=asks).value == seen
+
+
+def test_a_second_resume_makes_a_session_forget_nothing(refund, paid):
+    with Sandbox([refund], approve=manager) as box, box.session(restore=True) as session:
+        first = pause_of(session.run, "refund(1); refund(2)")
+        pause_of(session.resume, first.state, True)
+        with pytest.raises(CannotResume, match="resumed already"):
+            session.resume(first.state, True)
+        assert "refund(euros=1): returned" in session.run("1").text() and paid == [1]

@@ -45,7 +45,10 @@ class Decisions:
             return None
         answers = {hook: Decision(earlier) for hook, earlier in question.answers.items()}
         self._has_tool_asked = question.paused_by == "tool" or question.hooks in answers
-        self._given[None] = answers.pop(question.hooks, Decision(value))
+        # A later hook's plain yes must not undo what an earlier one was told, such as a lower sum.
+        told = [each for each in question.answers.values() if not _is_plain(each)]
+        is_kept = told and question.paused_by == "hook" and _is_plain(value)
+        self._given[None] = answers.pop(question.hooks, Decision(told[-1] if is_kept else value))
         if question.paused_by == "hook" and value is not None:  # With none, it may look that up.
             self._must_be_read = [asked := Decision(value)]
             answers[question.hook or 0] = asked
@@ -65,12 +68,12 @@ class Decisions:
         return any(not each.was_read for each in self._must_be_read)
 
     def answers(self) -> dict[int, Any]:
-        """Those that are needed again after this pause. The tool's comes after the last hook's."""
+        """Those that hooks have read and passed, which they need again if another pauses."""
         end = self._hooks if self.hook is None else self.hook
         passed = {hook: self._given[hook] for hook in range(end) if hook in self._given}
-        kept = {hook: _stored(each.value, True) for hook, each in passed.items() if each.was_read}
+        kept = {hook: _stored(each.value) for hook, each in passed.items() if each.was_read}
         if self._has_tool_asked and self.hook is not None:
-            kept[self._hooks] = _stored(self._given[None].value, None)
+            kept[self._hooks] = None  # The tool must ask again, and not take this hook's answer.
         return kept
 
     def _recall_version_1(self, call: ToolCall, value: Any) -> None:
@@ -80,8 +83,12 @@ class Decisions:
         self._must_be_read = [] if given.value is True else [given]
 
 
-def _stored(value: Any, otherwise: Any) -> Any:
+def _is_plain(answer: Any) -> bool:
+    return answer is None or answer is True
+
+
+def _stored(value: Any) -> Any:
     try:
         return as_json(value)
     except (TypeError, ValueError):
-        return otherwise
+        return True

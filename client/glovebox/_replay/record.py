@@ -86,7 +86,7 @@ class Question:
     paused_by: Pauser
     hook: int | None  # which one paused, counted from 0
     hooks: int  # how many the run had
-    answers: dict[int, Any]  # earlier decisions, by hook. The tool's is under `hooks`.
+    answers: dict[int, Any]  # earlier hooks' decisions, and None under `hooks` if the tool asked
     is_cleared: bool  # by a guard
     printed: dict[str, str]  # the start of each stream
 
@@ -160,6 +160,9 @@ class Spent:
 
     def __init__(self) -> None:
         self._ids: dict[str, None] = {}
+
+    def __contains__(self, state_id: str) -> bool:
+        return state_id in self._ids
 
     def claim(self, state_id: str) -> bool:
         if state_id in self._ids:

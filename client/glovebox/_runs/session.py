@@ -99,6 +99,10 @@ class Steps:
                 raise session_over(self._conversation)
             if self._history.count and not self.is_over:
                 raise InvalidRequest("this session has run steps of its own; resume in a new one")
+            again = orders[-1].resumption if orders and self._history.count else None
+            if again and again.pending.state_id in again.spent:
+                # Or this session would forget what the first resume did.
+                raise CannotResume("cannot resume: this state was resumed already")
             history.put_under(history.guard or self._history.guard)
             return await self._restore(job, history, orders)
 

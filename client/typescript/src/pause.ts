@@ -88,9 +88,12 @@ export class Decisions {
     this.#hooks = hooks;
     if (!question) return;
     const { answers } = question;
-    const [isTools, isKept] = [question.paused_by === "tool", question.hooks in answers];
-    this.#hasToolAsked = isTools || isKept;
-    this.#given.set(null, isKept ? (answers[question.hooks] ?? undefined) : decision);
+    const [isTools, hadAsked] = [question.paused_by === "tool", question.hooks in answers];
+    this.#hasToolAsked = isTools || hadAsked;
+    // A later hook's plain yes must not undo what an earlier one was told, such as a lower sum.
+    const all = [...(isTools ? [] : Object.values(answers)), decision];
+    const told = all.filter((each) => (each ?? true) !== true).at(-1) ?? decision;
+    this.#given.set(null, hadAsked ? undefined : told);
     // With no decision, the hook may look the answer up.
     if (!isTools && decision !== undefined) this.#mustRead = question.hook;
     for (let hook = 0; hook < hooks; hook++) {
@@ -115,22 +118,21 @@ export class Decisions {
     };
   }
 
-  /** Those that are needed again after this pause. The tool's comes after the last hook's. */
+  /** Those that hooks have read and passed, which they need again after this pause. */
   answers(): Question["answers"] {
     const passed = [...this.#read].filter((hook) => hook !== null && hook !== this.hook);
-    const kept = passed.map((hook) => [hook, asJson(this.#given.get(hook), true)]);
-    if (this.#hasToolAsked && this.hook !== null) {
-      kept.push([this.#hooks, asJson(this.#given.get(null), null)]);
-    }
+    const kept = passed.map((hook) => [hook, asJson(this.#given.get(hook))]);
+    // The tool must ask again, and not take this hook's answer.
+    if (this.#hasToolAsked && this.hook !== null) kept.push([this.#hooks, null]);
     return Object.fromEntries(kept);
   }
 }
 
-function asJson(decision: unknown, otherwise: unknown): unknown {
+function asJson(decision: unknown): unknown {
   try {
     return JSON.parse(stringify(decision));
   } catch {
-    return otherwise;
+    return true;
   }
 }
 

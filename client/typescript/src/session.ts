@@ -163,6 +163,10 @@ export class Session implements AsyncDisposable {
       }
       const loaded = await load(state, this.#host.store, this.#limits, this.#host.maxStateBytes);
       const orders = toOrders(loaded, this.#host, decision, { ...options, labels });
+      if (this.#history.count > 0 && loaded.pending && this.#host.spent.has(loaded.pending.id)) {
+        // Or this session would forget what the first resume did.
+        throw new SandboxError("CannotResume", "cannot resume: this state was resumed already");
+      }
       const limits = this.#limitsFor(loaded.steps);
       if (this.closed || !isDeepStrictEqual(limits, this.#executor?.limits)) {
         await this.#executor?.close(NOT_RESUMED);

@@ -194,7 +194,7 @@ test("the decision goes to the hook that asked and to its tool, and must be read
 });
 
 for (const forTool of [true, { yes: false }, undefined]) {
-  test(`${inspect(forTool)} for a tool passes no hook, and outlasts its question`, async (t) => {
+  test(`${inspect(forTool)} for a tool passes no hook, whose yes is none to the tool`, async (t) => {
     let isStrict = false;
     const seen: unknown[] = [];
     const run: Tool["run"] = (_, { decision }) => {
@@ -209,7 +209,7 @@ for (const forTool of [true, { yes: false }, undefined]) {
     const again = await pauseOf(sandbox.resume(then.state));
     assert.deepEqual([first.reason, then.reason, seen], ["tool", "it needs a manager", []]);
     await sandbox.resume(again.state, true);
-    assert.deepEqual(seen, [forTool]);
+    assert.deepEqual(seen, [undefined]);
   });
 }
 
@@ -220,7 +220,27 @@ test("a hook may enforce a no to a tool", async (t) => {
   const approve: Approve = (_name, _args, { decision }) => decision() !== false;
   const { sandbox } = shop(t, { approve }, { run });
   const { state } = await pauseOf(sandbox.run("pay()"));
-  assert.match(report(await sandbox.resume(state, false)), /refused/);
+  assert.match((await sandbox.resume(state, false)).error!.message, /refused/);
+});
+
+test("a plain yes does not undo an earlier answer", async (t) => {
+  const approve: Approve = (_name, _args, { decision }) => {
+    if (decision() === undefined) throw new Pause();
+    return true;
+  };
+  const run: Tool["run"] = (_, { decision }) => decision();
+  const { sandbox } = shop(t, { approve: (...call) => approve(...call) }, { run });
+  const first = await pauseOf(sandbox.run("pay()", { approve }));
+  const then = await pauseOf(sandbox.resume(first.state, 40, { approve }));
+  assert.equal((await sandbox.resume(then.state, true, { approve })).value, 40);
+});
+
+test("a second resume makes a session forget nothing", async (t) => {
+  await using session = await shop(t).sandbox.session();
+  const { state } = await pauseOf(session.run("pay(n=1); pay(n=2)"));
+  await pauseOf(session.resume(state, true));
+  await assert.rejects(session.resume(state, true), { message: /resumed already/ });
+  assert.match(JSON.stringify(await session.save()), /pay\(n=1\): returned/);
 });
 
 test("a hook may look the answer up itself", async (t) => {

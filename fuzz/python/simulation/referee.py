@@ -239,8 +239,10 @@ class Referee:
 
     def _check_no_decision(self, call: Call) -> None:
         question = call.attempt.operation.question
-        if question and self._has_true_record and call.attempt.operation.decided is call:
-            self._require(self._due(call, question) is None, "no answer is lost")
+        if question and question.asker != GUARD and self._has_true_record:
+            is_same = (call.tool, call.seen) == (question.tool, question.arguments)
+            is_pending = is_same and call.attempt.asked[call.key] == 1
+            self._require(not is_pending or self._due(call, question) is None, "no answer is lost")
 
     def _due(self, call: Call, question: Question) -> object:
         """What the hook or tool whose turn it is must read."""
@@ -249,6 +251,8 @@ class Referee:
             return decision
         if turn in question.answers:
             return question.answers[turn]
+        if turn == self._hooks and False in question.answers.values():
+            return False
         is_tools_no = question.asker == self._hooks and decision is False
         return decision if turn == self._hooks or is_tools_no else None
 
@@ -385,12 +389,12 @@ class Referee:
         return None
 
     def _kept_for_tool(self, operation: Operation, call: Call) -> dict[int, object]:
-        """Its own answer, if a hook has now paused the call that it had paused."""
+        """It must ask again, if a hook has now paused the call that it had paused."""
         earlier, tool = operation.question, self._hooks
         if not earlier or (call.tool, call.seen) != (earlier.tool, earlier.arguments):
             return {}
-        answers = earlier.answers | {earlier.asker: operation.decision}
-        return {tool: answers[tool]} if tool in answers and call.approvals < tool else {}
+        has_asked = tool == earlier.asker or tool in earlier.answers
+        return {tool: None} if has_asked and call.approvals < tool else {}
 
 
 def _sent(call: Call) -> Any:
