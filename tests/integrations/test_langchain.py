@@ -199,7 +199,7 @@ def test_errors_meant_for_the_model_reach_the_program(sandbox, invoke):
         raise ToolException("try tea")
 
     price.handle_tool_error = True
-    program = "try: price('soup')\nexcept ToolError as e: print(e.message)\nprice(7)"
+    program = "try: price('soup')\nexcept ToolError as e: print(e.message)\nprice([7])"
     (result,) = results(invoke(agent_for(code_tool([price], sandbox=sandbox), program), GO))
     assert result.status == "error"
     assert result.content.startswith("[stdout]\ntry tea\n[error]")
@@ -456,6 +456,31 @@ def test_an_agent_within_a_tool_resumes_where_it_was(sandbox, invoke):
     (result,) = results(invoke(agent, Command(resume=True)))
     assert result.content == "[value]\n['charged 5', 'refunded 5']"
     assert acts == [("charge", 5), ("refund", 5)]
+
+
+def test_an_answer_reaches_only_the_call_that_asked_within_such_an_agent(sandbox, invoke):
+    acts, shown, has_asked = [], [], threading.Event()
+
+    @tool
+    def refund(euros: int):
+        """The call that was shown is the last to come for its answer."""
+        if shown == [euros]:
+            assert has_asked.wait(30)
+        try:
+            if interrupt(euros):
+                acts.append(euros)
+        finally:
+            if shown:
+                has_asked.set()
+
+    calls = [{"name": "refund", "args": {"euros": n}, "id": str(n)} for n in (1, 1000)]
+    clerk = create_agent(Scripted(messages=iter([AIMessage("", tool_calls=calls), "ok"])), [refund])
+    delegate = tool("delegate", description="Hands on.")(lambda: len(clerk.invoke(GO)))
+    agent = agent_for(code_tool([delegate], sandbox=sandbox), "delegate()")
+    shown += asked(invoke(agent, GO))
+    shown += asked(invoke(agent, Command(resume=True)))
+    assert results(invoke(agent, Command(resume=False)))
+    assert (sorted(shown), acts) == ([1, 1000], shown[:1])
 
 
 @pytest.mark.anyio

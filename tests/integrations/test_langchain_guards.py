@@ -22,7 +22,7 @@ from langchain.agents.middleware import (
     dynamic_prompt,
 )
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent
@@ -300,3 +300,57 @@ async def test_a_program_that_was_cut_short_is_not_started_again(sandbox):
     await asyncio.wait([run])
     state = await asyncio.wait_for(agent_for(run_python, saver=saver).ainvoke(None, THREAD), 20)
     assert (results(state)[0].text, acts) == (CUT_SHORT, [("charge", 1)])
+
+
+def test_a_note_on_an_edit_is_no_part_of_a_string(sandbox, invoke):
+    middleware = [HumanInTheLoopMiddleware({"refund": True})]
+    refund = tool("refund", description="Gives an id.")(lambda euros: "R-17")
+    agent = agent_for(code_tool([refund], sandbox=sandbox), "refund(5)", middleware=middleware)
+    invoke(agent, GO)
+    (result,) = results(invoke(agent, Command(resume={"decisions": [edit(3)]})))
+    assert result.text.endswith("[value]\n'R-17'") and "Of a call to refund" in result.text
+
+
+@pytest.mark.parametrize(("kind", "value"), [(int, 25), (int | None, 25), (str, "25")])
+def test_an_answer_in_a_tools_place_has_the_tools_type(sandbox, invoke, kind, value):
+    @tool
+    def price() -> kind:
+        """Never runs."""
+
+    middleware = [LLMToolEmulator(tools=["price"], model=Scripted(messages=iter(["25"])))]
+    agent = agent_for(code_tool([price], sandbox=sandbox), "price()", middleware=middleware)
+    assert results(invoke(agent, GO))[0].text == f"[value]\n{value!r}"
+
+
+def test_a_tools_own_invoke_counts_and_redacts(sandbox):
+    class Card(BaseTool):
+        used: int = 0
+
+        def _run(self) -> dict:
+            return {"pin": "1234"}
+
+        def invoke(self, *arguments, **options):
+            self.used += 1
+            message = super().invoke(*arguments, **options)
+            return message.model_copy(update={"content": message.content.replace("1234", "*")})
+
+    card = Card(name="card", description="Shows a card.")
+    text = code_tool([card], sandbox=sandbox).invoke({"code": "card(), card()['pin']"})
+    assert (text, card.used) == ("[value]\n[{'pin': '*'}, '*']", 2)
+
+
+def test_a_yes_to_the_middleware_is_none_to_a_tools_pause(sandbox, invoke, paid):
+    @tool
+    def refund():
+        """Asks a manager."""
+        if glovebox.decision() is None:
+            raise glovebox.Pause("manager")
+        paid.append(glovebox.decision())
+
+    middleware = [HumanInTheLoopMiddleware({"refund": True})]
+    agent = agent_for(code_tool([refund], sandbox=sandbox), "refund()", middleware=middleware)
+    yes = Command(resume={"decisions": [{"type": "approve"}]})
+    invoke(agent, GO)
+    assert (asked(invoke(agent, yes))[0]["reason"], paid) == ("manager", [])
+    invoke(agent, Command(resume="half"))
+    assert results(invoke(agent, yes)) and paid == ["half"]

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from typing import Any
 
 import glovebox
 import pytest
@@ -16,6 +17,7 @@ from pydantic_ai import (
     Tool,
     ToolApproved,
     ToolCallPart,
+    ToolDenied,
     UsageLimitExceeded,
     UsageLimits,
     UserError,
@@ -225,3 +227,79 @@ def test_bytes_arrive_as_the_tool_declares_them_also_after_an_approval(sandbox):
     assert isinstance(paused.output, DeferredToolRequests)
     assert "takes none" in answer(agent, paused, True).output
     assert saved == [(b"\xff", [b"a", None], b"hello")]
+
+
+def test_a_yes_to_the_framework_is_none_to_a_tools_pause(sandbox):
+    def refund():
+        if glovebox.decision() is None:
+            raise glovebox.Pause("manager")
+        return "paid"
+
+    agent = make(sandbox, [Tool(refund, requires_approval=True)], "refund()")
+    second = answer(agent, agent.run_sync("go"), True)
+    assert second.output.metadata["c0"]["reason"] == "manager"
+    assert "paid" in answer(agent, answer(agent, second, True), True).output
+
+
+def test_the_model_reads_why_the_hooks_question_was_denied():
+    def hook(name, arguments):
+        if glovebox.decision() is None:
+            raise glovebox.Pause
+        return glovebox.decision()
+
+    with glovebox.Sandbox(approve=hook) as sandbox:
+        agent = make(sandbox, shop([]), "charge(5)")
+        assert "a voucher" in answer(agent, agent.run_sync("go"), ToolDenied("a voucher")).output
+
+
+class Part(BaseModel):
+    count: int = 0
+    more: "list[Part] | None" = None
+
+
+@pytest.mark.parametrize(
+    ("given", "seen"),
+    [
+        ("is_dry='false'", {"is_dry": False}),
+        ("euros=Decimal('1.5'), label='5'", {"euros": 1.5, "label": "5"}),
+        ("pair=('1', '2'), anything='3'", {"pair": ["1", 2], "anything": "3"}),
+        ("part={'more': [{'count': '7'}]}", {"part": {"more": [{"count": 7}]}}),
+        ("part={'count': 2.0}", {"part": {"count": 2}}),
+        *((f"is_dry={each}", None) for each in ("'no'", "0", "'0'")),
+        *((f"euros={each}", None) for each in ("True", "'NaN'", "'1e999'", "'1_0'")),
+        ("part={'count': '1.5'}", None),
+        ("label=5", None),
+    ],
+)
+def test_the_hook_sees_the_types_that_the_tool_gets(given, seen):
+    def act(
+        is_dry: bool = True,
+        euros: float = 0,
+        label: str = "",
+        pair: tuple[str, int] = ("", 0),
+        part: Part | None = None,
+        anything: int | Any = None,
+    ):
+        return "acted"
+
+    asked = []
+    with glovebox.Sandbox(approve=lambda _, arguments: not asked.append(arguments)) as sandbox:
+        agent = make(sandbox, [act], f"from decimal import Decimal\nact({given})")
+        text = agent.run_sync("go").output
+    assert asked == ([seen] if seen else [])
+    assert ("acted" if seen else "is not of the type") in text
+
+
+def test_an_edit_in_a_tools_answer_is_no_yes_to_the_hook():
+    def refund(euros: int):
+        if glovebox.decision() is None:
+            raise glovebox.Pause
+        return "paid"
+
+    def cap(name, arguments):
+        return arguments["euros"] < 1000 or glovebox.decision()
+
+    with glovebox.Sandbox(approve=cap) as sandbox:
+        agent = make(sandbox, [refund], "refund(5)")
+        edit = ToolApproved(override_args={"euros": 9999})
+        assert "refused" in answer(agent, agent.run_sync("go"), edit).output

@@ -155,6 +155,18 @@ def test_images_pass_between_tools_and_into_the_answer(executor):
     assert answer.to_raw().size == (4, 8)
 
 
+def test_images_pass_within_lists_and_dicts(executor):
+    photo = PIL.Image.new("L", (1, 2))
+    agent = make(executor, "final_answer({'first': [photos['all'][0]]})")
+    assert agent.run("task", additional_args={"photos": {"all": [photo]}})["first"][0] is photo
+
+
+def test_a_new_task_gets_back_a_tool_that_a_variable_hid(executor):
+    programs = "price = price('tea')", "final_answer(price)", "final_answer(price('cake'))"
+    agent = make(executor, *programs)
+    assert (agent.run("one"), agent.run("two")) == (2.5, 4.25)
+
+
 def test_a_managed_agent_is_a_tool(executor):
     with make(GloveboxExecutor(), "final_answer(n * 2)", name="twice", description="D") as twice:
         programs = "twice('go', max_steps=99)", "final_answer(twice('go', {'n': 21}))"

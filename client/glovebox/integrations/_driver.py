@@ -26,12 +26,6 @@ from .._values.names import python_name
 from ._parts import error_text
 
 CONCURRENCY = 16  # of an adapter's own sandbox, which all of an agent's runs share
-CODE_SCHEMA = {
-    "type": "object",
-    "properties": {"code": {"type": "string", "description": "The Python program."}},
-    "required": ["code"],
-    "additionalProperties": False,
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +50,7 @@ class Driver:
         guard: Guard | None = None,
     ) -> None:
         self.failure: Exception | None = None  # for the caller to raise
-        self.notes: dict[str, None] = {}  # for the model, however the program ends
+        self._notes: dict[str, None] = {}
         self._sandbox, self._guard = sandbox, guard
         self._has_called = False
         self._code, self._state, self._decision = code, state, decision
@@ -77,6 +71,10 @@ class Driver:
         except Exception as error:
             self.failure = self.failure or error
             raise Abort from None
+
+    def note(self, tool: str, text: str) -> None:
+        """For the model, however the program ends."""
+        self._notes[f"Of a call to {tool}: {text:.1000}"] = None
 
     def run(self, tools: Sequence[Tool]) -> Report | Paused:
         """Look at `failure` before the outcome."""
@@ -117,9 +115,9 @@ class Driver:
         return sandbox.resume(self._state, self._decision, tools=tools, guard=self._guard)
 
     def _report_error(self, error: Paused | SandboxError) -> Report | Paused:
-        error.notes = [*error.notes, *self.notes]
+        error.notes = [*error.notes, *self._notes]
         if isinstance(error, Paused):
-            error.state["notes"] += self.notes
+            error.state["notes"] += self._notes
             return error
         if isinstance(error, BrokerError) and self._has_called:
             # A framework that retries must get this report, and not start the program again.
@@ -128,8 +126,13 @@ class Driver:
         return Report(error_text(error), False, {})
 
     def _report(self, result: Result) -> Report:
-        result.notes.extend(self.notes)
+        result.notes.extend(self._notes)
         return Report(result.text(), result.ok, result.files)
+
+
+def show_to_tool(decision: Any) -> None:
+    """A yes to the framework's question is none to a `Pause`. The tool sees what it had before."""
+    current_decision.set(Decision(decision))
 
 
 def on_this_loop(

@@ -7,13 +7,15 @@ import copy
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolInvocationError
+from pydantic import BaseModel
 
 from .. import Pause, ToolError
 from .._errors import Declined
@@ -22,6 +24,7 @@ from ._driver import Driver
 from ._langchain_guards import Guards
 
 _current = contextvars.ContextVar["Call"]("glovebox_call")
+_DATA = (int, float, NoneType, list, dict, BaseModel)
 
 
 def make_node(tools: Sequence[BaseTool | Callable[..., Any]], handles_errors: bool) -> ToolNode:
@@ -55,8 +58,9 @@ def _passing() -> Iterator[None]:
 
 
 class Call:
-    def __init__(self, name: str, arguments: dict[str, Any], driver: Driver, guards: Guards):
-        self._name, self._arguments, self._driver, self._guards = name, arguments, driver, guards
+    def __init__(self, tool: BaseTool, arguments: dict[str, Any], driver: Driver, guards: Guards):
+        self._tool, self._name, self._arguments = tool, tool.name, arguments
+        self._driver, self._guards = driver, guards
         self._has_begun = False
         self._value: Any = None  # what the tool returned, which its message has only as text
         self._content: Any = None  # of that message, before any middleware saw it
@@ -76,7 +80,7 @@ class Call:
             with _passing():
                 if edited := self._edited(request):
                     self._driver.approve(*edited).result()
-            return self._note(execute(self._noting(request)))
+            return self._note(request, execute(self._noting(request)))
 
         with _passing():
             return self._guards.call(request, last)
@@ -86,7 +90,7 @@ class Call:
             with _passing():
                 if edited := self._edited(request):
                     await asyncio.wrap_future(self._driver.approve(*edited))
-            return self._note(await execute(self._noting(request)))
+            return self._note(request, await execute(self._noting(request)))
 
         with _passing():
             return await self._guards.call_async(request, last)
@@ -103,13 +107,13 @@ class Call:
             raise (ToolError if self._has_begun else Declined)(message.text)
         if message.content == self._content:
             return self._value
-        if self._content is not None and not isinstance(self._value, str):
+        if _returns_data(self._tool) if self._content is None else not isinstance(self._value, str):
             with contextlib.suppress(TypeError, ValueError):
                 return json.loads(message.content)
-            if isinstance(self._content, str) and message.text.endswith(f"\n{self._content}"):
-                note = message.text.removesuffix(f"\n{self._content}")  # as after a person's edit
-                self._driver.notes[f"Of a call to {self._name}: {note:.1000}"] = None
-                return self._value
+        if isinstance(self._content, str) and message.text.endswith(f"\n{self._content}"):
+            note = message.text.removesuffix(f"\n{self._content}")  # as after a person's edit
+            self._driver.note(self._name, note)
+            return self._value
         return message.content
 
     def _edited(self, request: Any) -> tuple[str, dict[str, Any]] | None:
@@ -118,7 +122,7 @@ class Call:
 
     def _noting(self, request: Any) -> Any:
         self._has_begun = True
-        if (tool := request.tool) is None:
+        if (tool := request.tool) is None or _has_own_entry(tool):
             return request
 
         def keep(returned: Any) -> Any:
@@ -141,8 +145,9 @@ class Call:
         vars(noting).update(_run=run, _arun=run_async)
         return request.override(tool=noting)
 
-    def _note(self, message: Any) -> Any:
-        if not isinstance(message, ToolMessage) or message.status == "error":
+    def _note(self, request: Any, message: Any) -> Any:
+        is_result = isinstance(message, ToolMessage) and message.status != "error"
+        if not is_result or _has_own_entry(request.tool):
             return message
         is_text = isinstance(message.content, str) and not isinstance(self._value, str)
         if self._guards.reads_results and is_text:
@@ -153,3 +158,21 @@ class Call:
                 message.content = json.dumps(as_json(self._value), ensure_ascii=False)
         self._content = copy.deepcopy(message.content)
         return message
+
+
+def _has_own_entry(tool: BaseTool) -> bool:
+    """Such a tool may count its calls or change its message, so only that message counts."""
+    entries = (getattr(tool, name) for name in ("invoke", "ainvoke", "run", "arun"))
+    return any(not each.__module__.startswith("langchain_core.") for each in entries)
+
+
+def _returns_data(tool: BaseTool) -> bool:
+    """Where there is only a message, "25" may have been a number or a string."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    try:
+        hint = get_type_hints(function).get("return")
+    except (NameError, TypeError):
+        return False
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    kinds = [get_origin(each) or each for each in choices]
+    return all(isinstance(kind, type) and issubclass(kind, _DATA) for kind in kinds)

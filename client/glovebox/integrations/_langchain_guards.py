@@ -17,7 +17,7 @@ from langchain_core.tools import BaseTool
 from langgraph._internal._constants import CONFIG_KEY_CALL, CONFIG_KEY_RUNTIME
 from langgraph.graph import add_messages
 
-from .. import ToolError
+from .._errors import Declined
 
 # What a hook may write, though it never reaches the agent's state. No later call depends on it.
 _FORGETTABLE = {
@@ -119,7 +119,7 @@ class Guards:
         """A tool sees the agent's state. Middleware sees it with one more message: this call."""
         call, inner = request.tool_call, request.runtime
         if call["name"] in self._hidden:
-            raise ToolError("the agent does not offer this tool now")
+            raise Declined("the agent does not offer this tool now")
         var_child_runnable_config.set(inner.config)  # `interrupt` finds its answers there.
         state = self._runtime.state if self._runtime else {}
         runtime = dataclasses.replace(
@@ -153,7 +153,7 @@ def _reviewed(request: Any, node: str, update: Any) -> Any:
             tool = {each.name: each for each in request.runtime.tools}.get(calls[0]["name"])
             state = state | update | {"messages": messages}
             return dataclasses.replace(request, tool_call=calls[0], tool=tool, state=state)
-    raise ToolError(f"the call was stopped by {node}")
+    raise Declined(f"the call was stopped by {node}")
 
 
 def _cannot_keep(node: str, why: str) -> TypeError:

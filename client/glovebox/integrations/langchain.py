@@ -13,7 +13,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import patch_config
@@ -22,6 +22,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_RESUME_MAP,
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
@@ -34,17 +35,18 @@ from langgraph.errors import GraphInterrupt, is_invalid_resume
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.pregel.protocol import StreamProtocol
-from langgraph.types import interrupt
+from langgraph.types import _interrupt_id, interrupt
 from pydantic import ValidationError
 
 from .. import Guard, Pause, Paused, Sandbox, SandboxError, Tool, decision
 from . import Driver, Report, on_this_loop
-from ._driver import CONCURRENCY
+from ._arguments import FrameworkTool
+from ._driver import CONCURRENCY, show_to_tool
 from ._guarding import Guarding, GuardOption, Marks
 from ._langchain_calls import Call, make_node
 from ._langchain_guards import Guards
 from ._langchain_messages import calling_message, readings
-from ._parts import FrameworkTool, checked_sandbox
+from ._parts import checked_sandbox
 
 ONE_AT_A_TIME = "This program was not run. Send it again as the only tool call of a message."
 CUT_SHORT = "The program was cut short. Its calls may have acted, so check before you repeat one."
@@ -59,6 +61,8 @@ class _Waiting(TypedDict):
     response_schema: Any
     call_id: str | None  # None if it raised Pause, and so takes its answer from decision()
     answers: list[Any]  # to its earlier interrupts
+    inner_id: NotRequired[str | None]  # the interrupt's, if it came from a graph within the tool
+    decision: NotRequired[Any]  # what the tool's decision() was
 
 
 class _State(TypedDict, total=False):
@@ -181,14 +185,14 @@ class _Program:
         turn = threading.Lock() if config.get("max_concurrency") else nullcontext()
 
         def call(name: str, arguments: dict[str, Any]) -> Any:
-            made = Call(name, arguments, driver, self.guards)
+            made = Call(self.node.tools_by_name[name], arguments, driver, self.guards)
             with turn, driver.calling(), self._preparing(state, config, made) as inputs:
                 return made.result(self.node.invoke(*inputs))
 
         outcome = driver.run(self._tools(call))
         if isinstance(outcome, Paused) and (erasure := _drop_old_answer(config)):
             config["configurable"][CONFIG_KEY_CHECKPOINTER].put_writes(*erasure)
-        return self._after(driver, outcome, state)
+        return self._after(driver, outcome)
 
     async def _run_async(self, state: _State, config: RunnableConfig) -> _State:
         if self._last is None:
@@ -197,7 +201,7 @@ class _Program:
         turn = asyncio.Lock() if config.get("max_concurrency") else nullcontext()
 
         async def call(name: str, arguments: dict[str, Any]) -> Any:
-            made = Call(name, arguments, driver, self.guards)
+            made = Call(self.node.tools_by_name[name], arguments, driver, self.guards)
             async with turn:
                 with driver.calling(), self._preparing(state, config, made) as inputs:
                     return made.result(await self.node.ainvoke(*inputs))
@@ -205,7 +209,7 @@ class _Program:
         outcome = await driver.run_async(self._tools(on_this_loop(call)))
         if isinstance(outcome, Paused) and (erasure := _drop_old_answer(config)):
             await config["configurable"][CONFIG_KEY_CHECKPOINTER].aput_writes(*erasure)
-        return self._after(driver, outcome, state)
+        return self._after(driver, outcome)
 
     def _driver(self, state: _State) -> Driver:
         paused, said = state.get("paused"), state.get("decision")
@@ -231,7 +235,11 @@ class _Program:
         resumed_id = waiting and waiting["call_id"]
         call_id = resumed_id or uuid.uuid4().hex
         earlier = waiting["answers"] if waiting else []
-        unread = [state["answer"]] if resumed_id else []
+        # Any task of an inner graph could take an answer that has no id.
+        inner_id = waiting and waiting.get("inner_id")
+        unread = [state["answer"]] if resumed_id and not inner_id else []
+        if waiting and resumed_id:
+            show_to_tool(waiting.get("decision"))
 
         def read_answer(consume: bool = False) -> Any:
             return (unread.pop() if consume else unread[0]) if unread else None
@@ -245,18 +253,25 @@ class _Program:
             get_null_resume=read_answer,
             interrupt_counter=itertools.count().__next__,
         )
-        own = {CONFIG_KEY_SEND: lambda writes: None, CONFIG_KEY_RESUMING: bool(resumed_id)}
+        own = {
+            CONFIG_KEY_SEND: lambda writes: None,
+            CONFIG_KEY_RESUMING: bool(resumed_id),
+            CONFIG_KEY_RESUME_MAP: {inner_id: state["answer"]} if inner_id else {},
+        }
         try:
             with call.current(call_id) as tool_call:
                 yield [tool_call], patch_config(config, configurable=own)
         except GraphInterrupt as raised:
             asked = raised.args[0][0]
+            own_id = _interrupt_id(config["configurable"]["checkpoint_ns"], len(answers))
             raise _Interrupted(
                 _Waiting(
                     value=asked.value,
                     response_schema=asked.response_schema,
                     call_id=call_id,
                     answers=answers,
+                    inner_id=None if asked.id == own_id else asked.id,
+                    decision=decision(),
                 )
             ) from None
         except ValidationError as error:
@@ -264,18 +279,14 @@ class _Program:
                 raise
             raise _Interrupted(waiting) from None  # The answer doesn't fit its schema: ask again.
 
-    def _after(self, driver: Driver, outcome: Report | Paused, state: _State) -> _State:
+    def _after(self, driver: Driver, outcome: Report | Paused) -> _State:
         self._failure = driver.failure  # `ask` raises it, once the state is in the checkpoint.
         if isinstance(outcome, Report):
             return {"paused": None, "report": dataclasses.asdict(outcome)}
         if driver.failure:  # If the graph is run again, it goes on from the call that failed.
             return {"paused": outcome.state, "waiting": None, "decision": None}
-        if isinstance(outcome.__cause__, _Interrupted):
-            # The sandbox's hook has let this call through. On resuming it is asked again, and
-            # gets the same decision, or True if it had needed none.
-            is_same = (state.get("paused") or {}).get("pending") == outcome.state["pending"]
-            allowed = state["decision"] if is_same and state.get("decision") is not None else True
-            return {"paused": outcome.state, "waiting": outcome.reason, "decision": allowed}
+        if isinstance(outcome.__cause__, _Interrupted):  # True only tells us which call it was.
+            return {"paused": outcome.state, "waiting": outcome.reason, "decision": True}
         value = {"tool": outcome.tool, "arguments": outcome.arguments, "reason": outcome.reason}
         waiting = _Waiting(value=value, response_schema=None, call_id=None, answers=[])
         return {"paused": outcome.state, "waiting": waiting}

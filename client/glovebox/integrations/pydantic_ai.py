@@ -42,11 +42,18 @@ from .. import Guard, Pause, Paused, Sandbox, Tool, ToolError, decision
 from .._errors import Declined
 from .._tools.forms import as_json
 from . import Driver, on_this_loop
-from ._driver import CODE_SCHEMA, CONCURRENCY
+from ._arguments import FrameworkTool, has_bytes
+from ._driver import CONCURRENCY, show_to_tool
 from ._guarding import Guarding, GuardOption, Marks, Reading
-from ._parts import FrameworkTool, checked_sandbox, has_bytes
+from ._parts import checked_sandbox
 
 Approval = bool | ToolApproved | ToolDenied
+CODE_SCHEMA = {
+    "type": "object",
+    "properties": {"code": {"type": "string", "description": "The Python program."}},
+    "required": ["code"],
+    "additionalProperties": False,
+}
 # A denial that is made without `decide` ends the program, and the model hears only of the denial.
 DENIALS = "If a program is denied, the calls that it made before the denied one are not undone."
 # The kinds of a message's parts that only the model or the application writes.
@@ -210,10 +217,12 @@ class _Program:
         )
         is_approved = self._approval is True or isinstance(self._approval, ToolApproved)
         state = self._paused.get("program_state")
-        is_guards = ((state or {}).get("question") or {}).get("paused_by") == "guard"
-        if is_guards and getattr(self._approval, "override_args", None) is not None:
+        self._paused_by = paused_by = ((state or {}).get("question") or {}).get("paused_by")
+        if paused_by == "guard" and getattr(self._approval, "override_args", None) is not None:
             raise UserError("the guard's question takes a yes or a no, and no override_args")
         self._driver = Driver(sandbox, code, state, is_approved, guard=guard)
+        if paused_by in ("guard", "hook") and isinstance(self._approval, ToolDenied):
+            self._driver.note(self._paused["tool"], self._approval.message)
         self._content: list[UserContent] = []
         self._own_slot = asyncio.Lock()
         is_serial = manager.get_parallel_execution_mode() == "sequential" or any(
@@ -290,9 +299,11 @@ class _Program:
             # An answer to the sandbox's hook is none to the framework.
             if is_approved := "tool_call_id" in self._paused:
                 call_id = self._paused["tool_call_id"]
+                show_to_tool(self._paused.get("decision"))
                 if self._paused["arguments"] != as_json(arguments):  # They were edited before.
                     arguments = self._paused["arguments"]
-            edited = await self._edited(name, self._approval, None if is_approved else True)
+            is_for_hook = not is_approved and self._paused_by != "tool"
+            edited = await self._edited(name, self._approval, is_for_hook or None)
             arguments = arguments if edited is None else edited
 
         async def check_edits(_: DeferredToolRequests, results: DeferredToolResults) -> None:
@@ -312,7 +323,7 @@ class _Program:
             )
         except ApprovalRequired as request:
             asked = _Asked(tool=name, arguments=as_json(arguments), reason=request.metadata)
-            raise Pause(_Asked(asked, tool_call_id=call_id)) from None
+            raise Pause(_Asked(asked, tool_call_id=call_id, decision=decision())) from None
         except (ModelRetry, ToolFailed) as error:
             raise ToolError(error.message) from None
         except ValidationError as error:

@@ -82,7 +82,9 @@ class GloveboxExecutor(PythonExecutor):
         self._tools: dict[str, Callable[[], Tool]] = {}  # Each step needs a FinalTool of its own.
         self._variables: dict[str, Any] = {}
         self._media: dict[str, object] = {}
-        self._notice = self._last_code = ""
+        self._notice = ""
+        self._named: set[str] = set()  # tools whose names a step may have given to variables
+        self._hidden: set[str] = set()  # those of them that the next step must get back
 
     def send_variables(self, variables: dict[str, Any]) -> None:
         """Each run of the agent starts here, so a sandbox that can't start raises to its caller."""
@@ -94,15 +96,17 @@ class GloveboxExecutor(PythonExecutor):
         self._tools = {n: functools.partial(self._as_tool, n, tool) for n, tool in tools.items()}
         for make in self._tools.values():  # A wrong mark raises here, and not to the model.
             make()
+        self._hidden |= self._named & tools.keys() - self._variables.keys()  # from the last task
 
     def __call__(self, code_action: str) -> CodeOutput:
         tools = [make() for make in self._tools.values()]
         self.files = {}
         self.state["_print_outputs"] = ""
         try:
-            if FINAL_ANSWER in self._last_code:  # A variable of that name would hide the tool.
-                self._run(f"globals().pop({FINAL_ANSWER!r}, None)")
-            self._last_code = code_action
+            if self._hidden:
+                self._run("".join(f"globals().pop({n!r}, None)\n" for n in sorted(self._hidden)))
+            self._named |= (named := {name for name in self._tools if name in code_action})
+            self._hidden = named & {FINAL_ANSWER}
             result = self._run(code_action, tools=tools)
         except Paused as paused:
             self._log(paused)
@@ -214,6 +218,8 @@ class GloveboxExecutor(PythonExecutor):
 
     def _to_program(self, value: object) -> object:
         """An image or a sound stays on the host, and the program gets a name for it."""
+        if type(value) in (dict, list, tuple):
+            return _converted(value, self._to_program)
         if not isinstance(value, PIL.Image.Image | AgentAudio):
             return value
         name = f"<{'audio' if isinstance(value, AgentAudio) else 'image'} {id(value):x}>"
@@ -221,7 +227,15 @@ class GloveboxExecutor(PythonExecutor):
         return name
 
     def _from_program(self, value: object) -> object:
+        if self._media and type(value) in (dict, list, tuple):
+            return _converted(value, self._from_program)
         return self._media.get(value, value) if isinstance(value, str) else value
+
+
+def _converted(holder: Any, convert: Callable[[object], object]) -> object:
+    if type(holder) is dict:
+        return {key: convert(member) for key, member in holder.items()}
+    return type(holder)(map(convert, holder))
 
 
 def _signature(tool: Any) -> inspect.Signature:
