@@ -31,6 +31,7 @@ from pydantic import BaseModel, Field
 
 from . import test_langchain
 from .test_langchain import GO, THREAD, Scripted, agent_for, asked, calling, flaky, results, shop
+from .test_pydantic_ai_guards import CHANGES, act, refusing_a_second_time
 
 invoke = test_langchain.invoke
 
@@ -341,16 +342,32 @@ def test_a_tools_own_invoke_counts_and_redacts(sandbox):
 
 def test_a_yes_to_the_middleware_is_none_to_a_tools_pause(sandbox, invoke, paid):
     @tool
-    def refund():
+    def refund(euros: int):
         """Asks a manager."""
         if glovebox.decision() is None:
             raise glovebox.Pause("manager")
-        paid.append(glovebox.decision())
+        paid.append((euros, glovebox.decision()))
 
     middleware = [HumanInTheLoopMiddleware({"refund": True})]
-    agent = agent_for(code_tool([refund], sandbox=sandbox), "refund()", middleware=middleware)
-    yes = Command(resume={"decisions": [{"type": "approve"}]})
+    agent = agent_for(code_tool([refund], sandbox=sandbox), "refund(500)", middleware=middleware)
     invoke(agent, GO)
-    assert (asked(invoke(agent, yes))[0]["reason"], paid) == ("manager", [])
-    invoke(agent, Command(resume="half"))
-    assert results(invoke(agent, yes)) and paid == ["half"]
+    (request,) = asked(invoke(agent, Command(resume={"decisions": [edit(3)]})))
+    assert (request["reason"], request["arguments"], paid) == ("manager", {"euros": 3}, [])
+    assert results(invoke(agent, Command(resume="half"))) and paid == [(3, "half")]
+
+
+@pytest.mark.parametrize(("given", "changed"), CHANGES)
+def test_the_hook_judges_what_the_frameworks_check_has_changed(invoke, given, changed):
+    with glovebox.Sandbox(approve=refusing_a_second_time(seen := [])) as sandbox:
+        (result,) = results(
+            invoke(agent_for(code_tool([act], sandbox=sandbox), f"act({given})"), GO)
+        )
+    assert repr(seen[1:]) == repr([changed] if changed else [])
+    assert result.text.endswith("the call was refused" if changed else "'acted'")
+
+
+def test_a_tool_may_run_a_graph_that_has_no_checkpointer(sandbox, invoke):
+    inner = create_agent(Scripted(messages=iter(["hello"])), [], checkpointer=False)
+    ask = tool("ask", description="Asks.")(lambda: inner.invoke(GO)["messages"][-1].text)
+    (result,) = results(invoke(agent_for(code_tool([ask], sandbox=sandbox), "ask()"), GO))
+    assert result.text == "[value]\n'hello'"

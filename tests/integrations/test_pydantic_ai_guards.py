@@ -1,13 +1,14 @@
 """What guards a model's call in Pydantic AI guards a program's call too."""
 
 import asyncio
+import datetime
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Literal
 
 import glovebox
 import pytest
 from glovebox.integrations.pydantic_ai import CodeMode, CodeToolset, decide
-from pydantic import Base64Bytes, BaseModel
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
@@ -230,15 +231,16 @@ def test_bytes_arrive_as_the_tool_declares_them_also_after_an_approval(sandbox):
 
 
 def test_a_yes_to_the_framework_is_none_to_a_tools_pause(sandbox):
-    def refund():
+    def refund(euros: int):
         if glovebox.decision() is None:
             raise glovebox.Pause("manager")
-        return "paid"
+        return f"paid {euros}"
 
-    agent = make(sandbox, [Tool(refund, requires_approval=True)], "refund()")
-    second = answer(agent, agent.run_sync("go"), True)
-    assert second.output.metadata["c0"]["reason"] == "manager"
-    assert "paid" in answer(agent, answer(agent, second, True), True).output
+    agent = make(sandbox, [Tool(refund, requires_approval=True)], "refund(500)")
+    second = answer(agent, agent.run_sync("go"), ToolApproved(override_args={"euros": 3}))
+    request = second.output.metadata["c0"]
+    assert (request["reason"], request["arguments"]) == ("manager", {"euros": 3})
+    assert "paid 3" in answer(agent, second, True).output
 
 
 def test_the_model_reads_why_the_hooks_question_was_denied():
@@ -253,41 +255,57 @@ def test_the_model_reads_why_the_hooks_question_was_denied():
 
 
 class Part(BaseModel):
-    count: int = 0
+    count: int = Field(0, alias="Count")
     more: "list[Part] | None" = None
 
 
-@pytest.mark.parametrize(
-    ("given", "seen"),
-    [
-        ("is_dry='false'", {"is_dry": False}),
-        ("euros=Decimal('1.5'), label='5'", {"euros": 1.5, "label": "5"}),
-        ("pair=('1', '2'), anything='3'", {"pair": ["1", 2], "anything": "3"}),
-        ("part={'more': [{'count': '7'}]}", {"part": {"more": [{"count": 7}]}}),
-        ("part={'count': 2.0}", {"part": {"count": 2}}),
-        *((f"is_dry={each}", None) for each in ("'no'", "0", "'0'")),
-        *((f"euros={each}", None) for each in ("True", "'NaN'", "'1e999'", "'1_0'")),
-        ("part={'count': '1.5'}", None),
-        ("label=5", None),
-    ],
-)
-def test_the_hook_sees_the_types_that_the_tool_gets(given, seen):
-    def act(
-        is_dry: bool = True,
-        euros: float = 0,
-        label: str = "",
-        pair: tuple[str, int] = ("", 0),
-        part: Part | None = None,
-        anything: int | Any = None,
-    ):
-        return "acted"
+def act(
+    is_dry: bool | Literal["auto"] = True,
+    euros: float = 0,
+    user: Annotated[str, AfterValidator(str.lower)] = "",
+    pair: tuple[str, int] = ("", 0),
+    part: Part | None = None,
+    ids: set[int] | None = None,
+    day: datetime.date | None = None,
+):
+    """Acts."""
+    return "acted"
 
-    asked = []
-    with glovebox.Sandbox(approve=lambda _, arguments: not asked.append(arguments)) as sandbox:
-        agent = make(sandbox, [act], f"from decimal import Decimal\nact({given})")
-        text = agent.run_sync("go").output
-    assert asked == ([seen] if seen else [])
-    assert ("acted" if seen else "is not of the type") in text
+
+# What a program passes, and what the hook is then asked a second time.
+CHANGES = [
+    ("is_dry='false'", {"is_dry": False}),
+    ("is_dry=0", {"is_dry": False}),
+    ("euros=__import__('decimal').Decimal('1.5')", {"euros": 1.5}),
+    ("user='Admin'", {"user": "admin"}),
+    ("pair=('1', '2')", {"pair": ["1", 2]}),
+    ("part={'more': [{'Count': '7'}]}", {"part": {"more": [{"Count": 7}]}}),
+    ("ids=['1']", {"ids": [1]}),
+    ("is_dry=False, euros=2, user='a', part={'Count': 2.0}, ids=[2, 1], day='2030-01-02'", None),
+]
+
+
+def refusing_a_second_time(asked):
+    return lambda name, arguments: not asked.append(arguments) and len(asked) == 1
+
+
+@pytest.mark.parametrize(("given", "changed"), CHANGES)
+def test_the_hook_judges_what_the_frameworks_check_has_changed(given, changed):
+    with glovebox.Sandbox(approve=refusing_a_second_time(asked := [])) as sandbox:
+        text = make(sandbox, [act], f"act({given})").run_sync("go").output
+    assert repr(asked[1:]) == repr([changed] if changed else [])
+    assert text.endswith("the call was refused" if changed else "'acted'")
+
+
+def test_a_yes_to_the_hook_still_counts_once_the_check_has_changed_a_value():
+    def hook(name, arguments):
+        if glovebox.decision() is None:
+            raise glovebox.Pause
+        return glovebox.decision()
+
+    with glovebox.Sandbox(approve=hook) as sandbox:
+        agent = make(sandbox, [Tool(act, requires_approval=True)], "act(euros='5')")
+        assert "acted" in answer(agent, answer(agent, agent.run_sync("go"), True), True).output
 
 
 def test_an_edit_in_a_tools_answer_is_no_yes_to_the_hook():

@@ -161,6 +161,12 @@ def test_images_pass_within_lists_and_dicts(executor):
     assert agent.run("task", additional_args={"photos": {"all": [photo]}})["first"][0] is photo
 
 
+def test_a_variable_that_holds_itself_is_refused(executor):
+    (loop := []).append(loop)
+    with pytest.raises(glovebox.InvalidRequest):
+        make(executor).run("task", additional_args={"x": loop})
+
+
 def test_a_new_task_gets_back_a_tool_that_a_variable_hid(executor):
     programs = "price = price('tea')", "final_answer(price)", "final_answer(price('cake'))"
     agent = make(executor, *programs)

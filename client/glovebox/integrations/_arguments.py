@@ -1,13 +1,10 @@
-"""A framework's tool. Its arguments are made to fit its schema before a hook or a guard sees them.
-
-The framework checks them later, and would by then turn "false" into False in silence.
-"""
+"""A call's arguments, before and after a framework checks them."""
 
 import base64
-import contextlib
-import json
-import math
-from collections.abc import Callable
+import collections
+import enum
+import operator
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from .. import Tool, ToolError
@@ -18,12 +15,12 @@ from .._tools.signature import Schema
 from .._values.names import python_name
 from ._guarding import Marks
 
-_KINDS = {str: {"string"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}
-_COMBINERS = ("anyOf", "oneOf", "allOf")
-MAX_NUMBER_CHARS = 400
+_PLAIN = (str, bool, int, float)
 
 
 class FrameworkTool(Tool):
+    """A framework checks its arguments. This stops what such a check lets by in silence."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -49,9 +46,43 @@ class FrameworkTool(Tool):
         if not is_open and (unknown := plain.keys() - schema.get("properties", plain).keys()):
             raise ToolError(f"invalid arguments: there is none named {min(unknown)}")
         if arguments.has_tags and has_bytes(decoded := decode(arguments)):
-            plain = _json_or_bytes(decoded)
-        place = _Place([schema], schema.get("definitions", {}) | schema.get("$defs", {}))
-        return {name: place.at(name).fit(value, name) for name, value in plain.items()}
+            return dict(self._place_bytes(decoded, [schema]))
+        return plain
+
+    def _place_bytes(self, value: Any, schemas: list[Any]) -> Any:
+        """As JSON, but bytes stay bytes unless their schema asks for base64."""
+        if not has_bytes(value):
+            return as_json(value)
+        choices = self._choices(schemas)
+        if isinstance(value, dict):
+            members = [(c.get("properties", {}), c.get("additionalProperties")) for c in choices]
+            return {
+                key: self._place_bytes(item, [named.get(key, other) for named, other in members])
+                for key, item in value.items()
+            }
+        if not isinstance(value, bytes):
+            items = [s for c in choices for s in (c.get("items"), *c.get("prefixItems", ()))]
+            return [self._place_bytes(item, items) for item in value]
+        forms = {str(each.get("contentEncoding") or each.get("format")) for each in choices}
+        if forms & {"base64", "byte"}:
+            return base64.b64encode(value).decode()
+        if "base64url" in forms:
+            return base64.urlsafe_b64encode(value).decode()
+        if "binary" in forms or not any("type" in each for each in choices):
+            return value
+        raise ToolError("invalid arguments: bytes were given where the tool takes none; pass text")
+
+    def _choices(self, schemas: list[Any]) -> list[Schema]:
+        """With all that they refer to or combine. A schema may refer to itself."""
+        definitions = self.parameters.get("definitions", {}) | self.parameters.get("$defs", {})
+        found: dict[int, Schema] = {}
+        waiting = list(schemas)
+        while waiting:
+            if isinstance(each := waiting.pop(), dict) and id(each) not in found:
+                found[id(each)] = each
+                waiting += [*each.get("anyOf", ()), *each.get("oneOf", ()), *each.get("allOf", ())]
+                waiting.append(definitions.get(each.get("$ref", "").rpartition("/")[2]))
+        return list(found.values())
 
 
 def has_bytes(value: object) -> bool:
@@ -60,83 +91,40 @@ def has_bytes(value: object) -> bool:
     return isinstance(value, bytes)
 
 
-def _json_or_bytes(value: Any) -> Any:
-    if not has_bytes(value):
-        return as_json(value)
-    if isinstance(value, dict):
-        return {key: _json_or_bytes(item) for key, item in value.items()}
-    return value if isinstance(value, bytes) else [*map(_json_or_bytes, value)]
+def changed_by_check(sent: dict[str, Any], checked: dict[str, Any]) -> dict[str, Any] | None:
+    """What was sent, with each string, number and boolean as the tool gets it, if any differs.
+
+    A framework's check turns "false" into False, and a validator may do more.
+    """
+    received: dict[str, Any] = _as_received(sent, checked)
+    return None if received is sent else received
 
 
-def _of_member(schema: Schema, name: object) -> Any:
-    return schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+def _as_received(sent: Any, checked: Any) -> Any:
+    """Returns `sent` itself if nothing in it has changed."""
+    if isinstance(sent, dict):
+        members = _members(checked)
+        parts = {key: _as_received(item, members.get(key)) for key, item in sent.items()}
+        return sent if all(parts[key] is sent[key] for key in sent) else parts
+    if isinstance(sent, list) and isinstance(checked, Set):
+        is_plain = all(type(each) in _PLAIN for each in (*sent, *checked))
+        return [*checked] if is_plain and checked != {*sent} else sent
+    if isinstance(sent, list) and isinstance(checked, list | tuple | collections.deque):
+        items = [*map(_as_received, sent, checked)]
+        return sent if all(map(operator.is_, items, sent)) else items
+    value = checked.value if isinstance(checked, enum.Enum) else checked
+    if type(value) not in _PLAIN:
+        return sent
+    return sent if value == sent and (type(value) is bool) == (type(sent) is bool) else value
 
 
-def _of_item(schema: Schema, at: Any) -> Any:
-    return dict(enumerate(schema.get("prefixItems", ()))).get(at, schema.get("items"))
-
-
-class _Place:
-    """The schemas that one part of the arguments may follow. A schema may refer to itself."""
-
-    def __init__(self, schemas: list[Any], definitions: dict[str, Any]) -> None:
-        self._definitions = definitions
-        self._parts: dict[object, _Place] = {}
-        found: dict[int, Schema] = {}
-        is_open = False
-        while schemas:
-            if isinstance(each := schemas.pop(), dict) and id(each) not in found:
-                found[id(each)] = each
-                inner = [part for name in _COMBINERS for part in each.get(name, ())]
-                if "$ref" in each:
-                    inner.append(definitions.get(each["$ref"].rpartition("/")[2], True))
-                schemas += inner
-                is_open |= not inner and "type" not in each
-            is_open |= each is True
-        self._choices = choices = [*found.values()]
-        kinds = (each["type"] for each in choices if "type" in each)
-        self._kinds = {name for kind in kinds for name in ([kind] if type(kind) is str else kind)}
-        self._is_open = is_open or not self._kinds
-        self._keys = {key for each in choices for key in each.get("properties", ())}
-        self._keys.update(at for each in choices for at in range(len(each.get("prefixItems", ()))))
-
-    def at(self, key: object, *, is_item: bool = False) -> "_Place":
-        """All the members that no schema names share one place, and so do all such items."""
-        key = key if key in self._keys else None
-        if (key, is_item) not in self._parts:
-            schemas = [(_of_item if is_item else _of_member)(each, key) for each in self._choices]
-            self._parts[key, is_item] = _Place(schemas, self._definitions)
-        return self._parts[key, is_item]
-
-    def fit(self, value: Any, name: str) -> Any:
-        if isinstance(value, dict):
-            return {key: self.at(key).fit(item, name) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.at(at, is_item=True).fit(item, name) for at, item in enumerate(value)]
-        if isinstance(value, bytes):
-            return self._fit_bytes(value)
-        if value is None or self._is_open or self._takes(value):
-            return value
-        if isinstance(value, str) and len(value) <= MAX_NUMBER_CHARS:  # A Decimal is one by now.
-            with contextlib.suppress(ValueError):
-                if self._takes(meant := json.loads(value)):
-                    return meant
-        wanted = " or ".join(sorted(self._kinds))
-        raise ToolError(f"invalid arguments: {name}: {value!r:.40} is not of the type {wanted}")
-
-    def _takes(self, value: object) -> bool:
-        if type(value) is float and not math.isfinite(value):
-            return False
-        kind = int if type(value) is float and value.is_integer() else type(value)
-        return not self._kinds.isdisjoint(_KINDS.get(kind, ()))
-
-    def _fit_bytes(self, value: bytes) -> bytes | str:
-        """Bytes stay bytes unless their schema asks for base64."""
-        forms = {str(each.get("contentEncoding") or each.get("format")) for each in self._choices}
-        if forms & {"base64", "byte"}:
-            return base64.b64encode(value).decode()
-        if "base64url" in forms:
-            return base64.urlsafe_b64encode(value).decode()
-        if "binary" in forms or self._is_open:
-            return value
-        raise ToolError("invalid arguments: bytes were given where the tool takes none; pass text")
+def _members(checked: Any) -> dict[str, Any]:
+    """By each name under which one may have been sent."""
+    if isinstance(checked, Mapping):
+        return {str(key): member for key, member in checked.items()}
+    names = getattr(checked, "__dataclass_fields__", None) or getattr(checked, "__dict__", ())
+    members = {name: getattr(checked, name, None) for name in names}
+    for name, field in getattr(checked, "__pydantic_fields__", {}).items():
+        if isinstance(field.validation_alias, str):
+            members[field.validation_alias] = members.get(name)
+    return members

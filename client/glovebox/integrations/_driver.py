@@ -19,7 +19,7 @@ from .. import (
     Tool,
     ToolError,
 )
-from .._errors import Abort
+from .._errors import Abort, Declined
 from .._protocol.calls import Arguments, ToolCall
 from .._replay.decisions import Decision, current_decision
 from .._values.names import python_name
@@ -105,9 +105,18 @@ class Driver:
             try:
                 await inner._client.caller.approve(inner._choices.toolbox, call)
             except Pause:
-                raise ToolError("the call was edited, and then needed another approval") from None
+                raise Declined("the call was changed, and then needed another approval") from None
+            except ToolError as error:
+                raise Declined(str(error)) from None
 
         return self._sandbox._submit(ask)
+
+    def told_to_hook(self) -> Any:
+        """What a person has told the sandbox's hook about the pending call."""
+        question = (self._state or {}).get("question")
+        if not question or question["paused_by"] == "hook":
+            return self._decision
+        return question["answers"].get("0")
 
     def _start(self, sandbox: Any, tools: Sequence[Tool]) -> Any:
         if self._state is None:

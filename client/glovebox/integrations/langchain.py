@@ -39,6 +39,7 @@ from langgraph.types import _interrupt_id, interrupt
 from pydantic import ValidationError
 
 from .. import Guard, Pause, Paused, Sandbox, SandboxError, Tool, decision
+from .._tools.forms import as_json
 from . import Driver, Report, on_this_loop
 from ._arguments import FrameworkTool
 from ._driver import CONCURRENCY, show_to_tool
@@ -63,6 +64,7 @@ class _Waiting(TypedDict):
     answers: list[Any]  # to its earlier interrupts
     inner_id: NotRequired[str | None]  # the interrupt's, if it came from a graph within the tool
     decision: NotRequired[Any]  # what the tool's decision() was
+    is_pause: NotRequired[bool]  # It raised Pause after those, so this answer is its decision().
 
 
 class _State(TypedDict, total=False):
@@ -211,6 +213,11 @@ class _Program:
             await config["configurable"][CONFIG_KEY_CHECKPOINTER].aput_writes(*erasure)
         return self._after(driver, outcome)
 
+    @property
+    def _callers_durability(self) -> Any:
+        settings = self.runtime.config["configurable"] if self.runtime else {}
+        return settings.get(CONFIG_KEY_DURABILITY, "async")
+
     def _driver(self, state: _State) -> Driver:
         paused, said = state.get("paused"), state.get("decision")
         return Driver(self.sandbox, self.code, paused, said, guard=self.guard)
@@ -237,9 +244,10 @@ class _Program:
         earlier = waiting["answers"] if waiting else []
         # Any task of an inner graph could take an answer that has no id.
         inner_id = waiting and waiting.get("inner_id")
-        unread = [state["answer"]] if resumed_id and not inner_id else []
-        if waiting and resumed_id:
-            show_to_tool(waiting.get("decision"))
+        is_pause = waiting and waiting.get("is_pause")
+        unread = [state["answer"]] if resumed_id and not (inner_id or is_pause) else []
+        if waiting and "decision" in waiting:
+            show_to_tool(state["answer"] if is_pause else waiting["decision"])
 
         def read_answer(consume: bool = False) -> Any:
             return (unread.pop() if consume else unread[0]) if unread else None
@@ -257,6 +265,7 @@ class _Program:
             CONFIG_KEY_SEND: lambda writes: None,
             CONFIG_KEY_RESUMING: bool(resumed_id),
             CONFIG_KEY_RESUME_MAP: {inner_id: state["answer"]} if inner_id else {},
+            CONFIG_KEY_DURABILITY: self._callers_durability,
         }
         try:
             with call.current(call_id) as tool_call:
@@ -274,6 +283,12 @@ class _Program:
                     decision=decision(),
                 )
             ) from None
+        except Pause as pause:  # The earlier answers, and any edit, must outlast this one.
+            if not answers:
+                raise
+            value = {"tool": call.name, "arguments": as_json(call.edited), "reason": pause.reason}
+            kept = _Waiting(value=value, response_schema=None, call_id=call_id, answers=answers)
+            raise _Interrupted(kept | {"decision": None, "is_pause": True}) from None
         except ValidationError as error:
             if not is_invalid_resume(error):
                 raise

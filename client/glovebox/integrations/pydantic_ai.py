@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -42,7 +43,7 @@ from .. import Guard, Pause, Paused, Sandbox, Tool, ToolError, decision
 from .._errors import Declined
 from .._tools.forms import as_json
 from . import Driver, on_this_loop
-from ._arguments import FrameworkTool, has_bytes
+from ._arguments import FrameworkTool, changed_by_check, has_bytes
 from ._driver import CONCURRENCY, show_to_tool
 from ._guarding import Guarding, GuardOption, Marks, Reading
 from ._parts import checked_sandbox
@@ -74,6 +75,19 @@ _VALIDATOR: Any = TypeAdapter(_Arguments).validator
 @dataclass(kw_only=True)
 class _CodeTool(ToolsetTool[AgentDepsT]):
     inner: dict[str, ToolsetTool[AgentDepsT]]
+
+
+_on_checked = contextvars.ContextVar[Callable[[dict[str, Any]], Awaitable[None]]]("glovebox")
+
+
+class _Watched(WrapperToolset[AgentDepsT]):
+    """A call comes here once the framework has checked its arguments."""
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        await _on_checked.get()(tool_args)
+        return await super().call_tool(name, tool_args, ctx, tool)
 
 
 @dataclass
@@ -143,7 +157,7 @@ class CodeToolset(WrapperToolset[AgentDepsT]):
             return await super().call_tool(name, tool_args, ctx, tool)
         assert ctx.tool_manager
         # The framework's own dispatcher, so that validators, hooks and usage see every call.
-        manager = replace(ctx.tool_manager, toolset=self.wrapped, tools=tool.inner)
+        manager = replace(ctx.tool_manager, toolset=_Watched(self.wrapped), tools=tool.inner)
         guard = self._guarding.guard_for(ctx, _readings(ctx.messages), name, ctx.tool_call_id)
         program = _Program(self.sandbox, tool_args["code"], ctx, manager, guard)
         return await program.run(self._guarding)
@@ -290,25 +304,45 @@ class _Program:
             await asyncio.wrap_future(self._driver.approve(name, edited, said))
         return edited
 
+    async def _apply_answer(self, name: str, arguments: dict[str, Any]) -> tuple[Any, Any]:
+        """For the pending call: its arguments, and what its hook was told about just those."""
+        paused, told = self._paused, self._driver.told_to_hook()
+        is_frameworks = "tool_call_id" in paused  # An answer to a hook is none to the framework.
+        if is_frameworks and paused["arguments"] != as_json(arguments):  # They were edited before.
+            arguments, told = paused["arguments"], None
+        is_for_hook = not is_frameworks and self._paused_by != "tool"
+        edited = await self._edited(name, self._approval, is_for_hook or None)
+        if "tools_decision" in paused:
+            show_to_tool(paused["tools_decision"] if edited is None else None)
+        return (arguments, told) if edited is None else (edited, is_for_hook or None)
+
     async def _dispatch(self, name: str, arguments: dict[str, Any]) -> Any:
-        call_id, metadata, is_approved = f"glovebox_{uuid.uuid4().hex}", None, False
+        call_id, metadata, is_approved, told = f"glovebox_{uuid.uuid4().hex}", None, False, None
         if decision() is not None:
             if not decision():
                 return self._approval if isinstance(self._approval, ToolDenied) else ToolDenied()
-            metadata = self._metadata
-            # An answer to the sandbox's hook is none to the framework.
-            if is_approved := "tool_call_id" in self._paused:
-                call_id = self._paused["tool_call_id"]
-                show_to_tool(self._paused.get("decision"))
-                if self._paused["arguments"] != as_json(arguments):  # They were edited before.
-                    arguments = self._paused["arguments"]
-            is_for_hook = not is_approved and self._paused_by != "tool"
-            edited = await self._edited(name, self._approval, is_for_hook or None)
-            arguments = arguments if edited is None else edited
+            metadata, is_approved = self._metadata, "tool_call_id" in self._paused
+            call_id = self._paused.get("tool_call_id", call_id)
+            arguments, told = await self._apply_answer(name, arguments)
+
+        judged = arguments  # by the sandbox's hook
 
         async def check_edits(_: DeferredToolRequests, results: DeferredToolResults) -> None:
-            await self._edited(name, results.approvals.get(call_id))
+            nonlocal judged, told
+            if (edited := await self._edited(name, results.approvals.get(call_id))) is not None:
+                judged, told = edited, None
 
+        async def on_checked(checked: dict[str, Any]) -> None:
+            nonlocal judged
+            if changed := changed_by_check(judged, checked):
+                await asyncio.wrap_future(self._driver.approve(name, changed, told))
+                judged = changed
+
+        def asking(reason: Any, **more: Any) -> Pause:
+            asked = _Asked(tool=name, arguments=as_json(arguments), reason=reason)
+            return Pause(_Asked(asked, tool_call_id=call_id, **more))
+
+        _on_checked.set(on_checked)
         try:
             given = arguments if has_bytes(arguments) else to_json(arguments).decode()
         except PydanticSerializationError as error:  # A string has a lone surrogate.
@@ -322,8 +356,9 @@ class _Program:
                 on_inline_deferred=check_edits,
             )
         except ApprovalRequired as request:
-            asked = _Asked(tool=name, arguments=as_json(arguments), reason=request.metadata)
-            raise Pause(_Asked(asked, tool_call_id=call_id, decision=decision())) from None
+            raise asking(request.metadata, tools_decision=decision()) from None
+        except Pause as pause:  # The framework's approval, and any edit, must outlast this one.
+            raise (asking(pause.reason) if is_approved else pause) from None
         except (ModelRetry, ToolFailed) as error:
             raise ToolError(error.message) from None
         except ValidationError as error:

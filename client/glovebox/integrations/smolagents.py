@@ -41,6 +41,7 @@ STATE_LOST = "The sandbox was restarted, so the variables and imports of earlier
 # smolagents' own executor has these without an import.
 MATH_NAMES = "acos asin atan atan2 ceil cos degrees exp floor log radians sin sqrt tan"
 
+_HOLDERS = (dict, list, tuple)
 _TYPES: dict[str, Any] = {
     "string": str,
     "boolean": bool,
@@ -218,7 +219,7 @@ class GloveboxExecutor(PythonExecutor):
 
     def _to_program(self, value: object) -> object:
         """An image or a sound stays on the host, and the program gets a name for it."""
-        if type(value) in (dict, list, tuple):
+        if type(value) in _HOLDERS and _has_media(value):
             return _converted(value, self._to_program)
         if not isinstance(value, PIL.Image.Image | AgentAudio):
             return value
@@ -227,9 +228,21 @@ class GloveboxExecutor(PythonExecutor):
         return name
 
     def _from_program(self, value: object) -> object:
-        if self._media and type(value) in (dict, list, tuple):
+        if self._media and type(value) in _HOLDERS:
             return _converted(value, self._from_program)
         return self._media.get(value, value) if isinstance(value, str) else value
+
+
+def _has_media(holder: Any) -> bool:
+    """It may hold itself."""
+    waiting, seen = [holder], set()
+    while waiting:
+        if isinstance(each := waiting.pop(), PIL.Image.Image | AgentAudio):
+            return True
+        if type(each) in _HOLDERS and id(each) not in seen:
+            seen.add(id(each))
+            waiting += each.values() if type(each) is dict else each
+    return False
 
 
 def _converted(holder: Any, convert: Callable[[object], object]) -> object:
