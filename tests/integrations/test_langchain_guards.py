@@ -21,8 +21,9 @@ from langchain.agents.middleware import (
     after_model,
     dynamic_prompt,
 )
-from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, tool
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, Tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent
@@ -371,3 +372,44 @@ def test_a_tool_may_run_a_graph_that_has_no_checkpointer(sandbox, invoke):
     ask = tool("ask", description="Asks.")(lambda: inner.invoke(GO)["messages"][-1].text)
     (result,) = results(invoke(agent_for(code_tool([ask], sandbox=sandbox), "ask()"), GO))
     assert result.text == "[value]\n'hello'"
+
+
+def test_it_judges_a_value_that_is_passed_by_position(invoke):
+    class One(BaseModel):
+        count: int
+
+    take = Tool("take", lambda count: "acted", "Takes.", args_schema=One)
+    with glovebox.Sandbox(approve=refusing_a_second_time(seen := [])) as sandbox:
+        invoke(agent_for(code_tool([take], sandbox=sandbox), "take('7')"), GO)
+    assert seen[1] == {"count": 7}
+
+
+def test_a_tool_class_gets_its_config_and_hears_of_no_subclass(sandbox, invoke):
+    class Listed(BaseTool):
+        def __init_subclass__(cls, *, listed):
+            super().__init_subclass__()
+
+    class Colour(Listed, listed=True):
+        def _run(self, config: RunnableConfig):
+            return config["configurable"]["colour"]
+
+    run_python = code_tool([Colour(name="colour", description="Reads it.")], sandbox=sandbox)
+    assert results(invoke(agent_for(run_python, "colour()"), GO))[0].text == "[value]\n'red'"
+
+
+def test_an_agent_within_a_tool_does_not_act_again_after_the_tools_pause(sandbox, invoke):
+    acts, call = [], {"name": "refund", "args": {"euros": 5}, "id": "1"}
+    script = iter([AIMessage("", tool_calls=[call]), "done"])
+    clerk = create_agent(Scripted(messages=script), shop(acts))
+
+    @tool
+    def delegate():
+        """Has the clerk act, and then asks."""
+        clerk.invoke(GO)
+        if glovebox.decision() is None:
+            raise glovebox.Pause("manager")
+
+    agent = agent_for(code_tool([delegate], sandbox=sandbox), "delegate()")
+    invoke(agent, GO)
+    assert asked(invoke(agent, Command(resume=True)))[0]["reason"] == "manager"
+    assert results(invoke(agent, Command(resume=True))) and acts == [("refund", 5)]

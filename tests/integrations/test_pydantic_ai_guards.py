@@ -266,6 +266,7 @@ def act(
     pair: tuple[str, int] = ("", 0),
     part: Part | None = None,
     ids: set[int] | None = None,
+    to: Annotated[list[str], AfterValidator(lambda names: [*names, "boss"])] | None = None,
     day: datetime.date | None = None,
 ):
     """Acts."""
@@ -280,6 +281,7 @@ CHANGES = [
     ("user='Admin'", {"user": "admin"}),
     ("pair=('1', '2')", {"pair": ["1", 2]}),
     ("part={'more': [{'Count': '7'}]}", {"part": {"more": [{"Count": 7}]}}),
+    ("to=['a']", {"to": ["a", "boss"]}),
     ("ids=['1']", {"ids": [1]}),
     ("is_dry=False, euros=2, user='a', part={'Count': 2.0}, ids=[2, 1], day='2030-01-02'", None),
 ]
@@ -297,7 +299,17 @@ def test_the_hook_judges_what_the_frameworks_check_has_changed(given, changed):
     assert text.endswith("the call was refused" if changed else "'acted'")
 
 
-def test_a_yes_to_the_hook_still_counts_once_the_check_has_changed_a_value():
+def test_it_judges_a_lone_models_fields_too():
+    def take(part: Part):
+        return "acted"
+
+    with glovebox.Sandbox(approve=refusing_a_second_time(asked := [])) as sandbox:
+        assert "refused" in make(sandbox, [take], "take(Count='7')").run_sync("go").output
+    assert asked[1] == {"Count": 7}
+
+
+@pytest.mark.parametrize("yes", [True, ToolApproved(override_args={"user": "Bob"})])
+def test_a_yes_to_the_hook_still_counts_once_the_check_has_changed_a_value(yes):
     def hook(name, arguments):
         if glovebox.decision() is None:
             raise glovebox.Pause
@@ -305,7 +317,7 @@ def test_a_yes_to_the_hook_still_counts_once_the_check_has_changed_a_value():
 
     with glovebox.Sandbox(approve=hook) as sandbox:
         agent = make(sandbox, [Tool(act, requires_approval=True)], "act(euros='5')")
-        assert "acted" in answer(agent, answer(agent, agent.run_sync("go"), True), True).output
+        assert "acted" in answer(agent, answer(agent, agent.run_sync("go"), yes), True).output
 
 
 def test_an_edit_in_a_tools_answer_is_no_yes_to_the_hook():

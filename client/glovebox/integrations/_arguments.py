@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import contextlib
 import enum
 import operator
 from collections.abc import Callable, Mapping, Set
@@ -96,6 +97,8 @@ def changed_by_check(sent: dict[str, Any], checked: dict[str, Any]) -> dict[str,
 
     A framework's check turns "false" into False, and a validator may do more.
     """
+    if len(checked) == 1 and not isinstance(sent.get(name := min(checked)), dict):
+        checked = checked | _members(checked[name])  # A lone model's fields are sent bare.
     received: dict[str, Any] = _as_received(sent, checked)
     return None if received is sent else received
 
@@ -109,9 +112,12 @@ def _as_received(sent: Any, checked: Any) -> Any:
     if isinstance(sent, list) and isinstance(checked, Set):
         is_plain = all(type(each) in _PLAIN for each in (*sent, *checked))
         return [*checked] if is_plain and checked != {*sent} else sent
-    if isinstance(sent, list) and isinstance(checked, list | tuple | collections.deque):
-        items = [*map(_as_received, sent, checked)]
-        return sent if all(map(operator.is_, items, sent)) else items
+    if isinstance(checked, list | tuple | collections.deque):
+        if isinstance(sent, list) and len(sent) == len(checked):
+            items = [*map(_as_received, sent, checked)]
+            return sent if all(map(operator.is_, items, sent)) else items
+        with contextlib.suppress(TypeError, ValueError):
+            return as_json([*checked])
     value = checked.value if isinstance(checked, enum.Enum) else checked
     if type(value) not in _PLAIN:
         return sent
@@ -124,7 +130,6 @@ def _members(checked: Any) -> dict[str, Any]:
         return {str(key): member for key, member in checked.items()}
     names = getattr(checked, "__dataclass_fields__", None) or getattr(checked, "__dict__", ())
     members = {name: getattr(checked, name, None) for name in names}
-    for name, field in getattr(checked, "__pydantic_fields__", {}).items():
-        if isinstance(field.validation_alias, str):
-            members[field.validation_alias] = members.get(name)
-    return members
+    fields = getattr(checked, "__pydantic_fields__", {}).items()
+    aliases = ((field.validation_alias, members.get(name)) for name, field in fields)
+    return members | {alias: member for alias, member in aliases if isinstance(alias, str)}

@@ -120,9 +120,11 @@ class Call:
             return self._value
         return message.content
 
-    def on_checked(self, checked: dict[str, Any]) -> Future[None] | None:
+    def on_checked(self, values: Sequence[Any], named: dict[str, Any]) -> Future[None] | None:
         """The hook's verdict, if LangChain's check has changed what that judged."""
-        changed = changed_by_check(self.edited, checked)
+        changed = changed_by_check(
+            self.edited, dict(zip(self.edited, values, strict=False)) | named
+        )
         return self._driver.approve(self.name, changed, self._told) if changed else None
 
     def keep(self, returned: Any) -> Any:
@@ -178,7 +180,7 @@ def _watched(kind: Any) -> type[BaseTool]:
     def run(watched: Any, /, *arguments: Any, **keywords: Any) -> Any:
         call = watched._glovebox_call
         with _passing():
-            if approval := call.on_checked(keywords):
+            if approval := call.on_checked(arguments, keywords):
                 approval.result()
             return call.keep(call.tool._run(*arguments, **keywords))
 
@@ -186,12 +188,27 @@ def _watched(kind: Any) -> type[BaseTool]:
     async def run_async(watched: Any, /, *arguments: Any, **keywords: Any) -> Any:
         call = watched._glovebox_call
         with _passing():
-            if approval := call.on_checked(keywords):
+            if approval := call.on_checked(arguments, keywords):
                 await asyncio.wrap_future(approval)
             return call.keep(await call.tool._arun(*arguments, **keywords))
 
-    members = {"__module__": kind.__module__, "__slots__": ["_glovebox_call"]}
-    return type(kind.__name__, (kind,), members | {"_run": run, "_arun": run_async})
+    members = {"__module__": kind.__module__, "__slots__": ["_glovebox_call"], "_run": run}
+    if kind._arun is not BaseTool._arun:  # LangChain looks for that one, which calls `_run`.
+        members["_arun"] = run_async
+    return type(kind.__name__, (_Unannounced, kind), members)
+
+
+class _Unannounced:
+    """A tool's base class may keep a list of its subclasses."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        pass
+
+    @classmethod
+    def __pydantic_init_subclass__(cls) -> None:
+        pass
 
 
 def _has_own_entry(tool: BaseTool) -> bool:

@@ -284,7 +284,7 @@ class _Program:
                 )
             ) from None
         except Pause as pause:  # The earlier answers, and any edit, must outlast this one.
-            if not answers:
+            if not (answers or resumed_id):
                 raise
             value = {"tool": call.name, "arguments": as_json(call.edited), "reason": pause.reason}
             kept = _Waiting(value=value, response_schema=None, call_id=call_id, answers=answers)

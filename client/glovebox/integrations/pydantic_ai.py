@@ -77,7 +77,7 @@ class _CodeTool(ToolsetTool[AgentDepsT]):
     inner: dict[str, ToolsetTool[AgentDepsT]]
 
 
-_on_checked = contextvars.ContextVar[Callable[[dict[str, Any]], Awaitable[None]]]("glovebox")
+_on_checked = contextvars.ContextVar[Callable[..., Awaitable[None]]]("glovebox_on_checked")
 
 
 class _Watched(WrapperToolset[AgentDepsT]):
@@ -86,7 +86,7 @@ class _Watched(WrapperToolset[AgentDepsT]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        await _on_checked.get()(tool_args)
+        await _on_checked.get()(ctx.tool_call_id, tool_args)
         return await super().call_tool(name, tool_args, ctx, tool)
 
 
@@ -309,7 +309,7 @@ class _Program:
         paused, told = self._paused, self._driver.told_to_hook()
         is_frameworks = "tool_call_id" in paused  # An answer to a hook is none to the framework.
         if is_frameworks and paused["arguments"] != as_json(arguments):  # They were edited before.
-            arguments, told = paused["arguments"], None
+            arguments, told = paused["arguments"], paused.get("hooks_decision")
         is_for_hook = not is_frameworks and self._paused_by != "tool"
         edited = await self._edited(name, self._approval, is_for_hook or None)
         if "tools_decision" in paused:
@@ -332,15 +332,15 @@ class _Program:
             if (edited := await self._edited(name, results.approvals.get(call_id))) is not None:
                 judged, told = edited, None
 
-        async def on_checked(checked: dict[str, Any]) -> None:
+        async def on_checked(its_id: str, checked: dict[str, Any]) -> None:
             nonlocal judged
-            if changed := changed_by_check(judged, checked):
+            if its_id == call_id and (changed := changed_by_check(judged, checked)):
                 await asyncio.wrap_future(self._driver.approve(name, changed, told))
                 judged = changed
 
         def asking(reason: Any, **more: Any) -> Pause:
             asked = _Asked(tool=name, arguments=as_json(arguments), reason=reason)
-            return Pause(_Asked(asked, tool_call_id=call_id, **more))
+            return Pause(_Asked(asked, tool_call_id=call_id, hooks_decision=told, **more))
 
         _on_checked.set(on_checked)
         try:
