@@ -23,6 +23,7 @@ _CONTAINERS = frozenset((dict, list, tuple))
 _BATCH = 1024
 _MOST_AT_ONCE = 1 << 18  # In members and characters.
 _MOST_LEVELS_AT_ONCE = 8
+_LEVELS_OF_A_TABLE = 3  # Within a deep value, most longer looks would be in vain.
 
 
 class ResultTooLarge(ValueError):
@@ -109,7 +110,7 @@ class Writer:
         start, remaining, is_object = len(self._out), iter(members), brackets == b"{}"
         while batch := [*islice(remaining, _BATCH)]:
             at = len(self._out)
-            if self._write_at_once(dict(batch) if is_object else batch):
+            if len(batch) > 1 and self._write_at_once(dict(batch) if is_object else batch):
                 del self._out[at]
                 self._out[-1:] = b","
                 continue
@@ -134,7 +135,8 @@ class Writer:
         """Whether the C encoder would write it faithfully. It looks at one level at a time."""
         level: list[Any] = [value]
         size = 0
-        for _ in range(_MOST_LEVELS_AT_ONCE):
+        is_deep = len(self._path) >= _MOST_LEVELS_AT_ONCE
+        for _ in range(_LEVELS_OF_A_TABLE if is_deep else _MOST_LEVELS_AT_ONCE):
             kinds = {*map(type, level)}
             if not kinds - self.leaves <= _CONTAINERS:
                 return False

@@ -415,6 +415,8 @@ def _as_json(call: Call, arguments: dict[str, Any]) -> str | None:
             raise TypeError
         return dict(value)
 
+    if hasattr(place := arguments.get("place"), "_asdict"):  # A person is shown its names.
+        arguments = arguments | {"place": place._asdict()}  # type: ignore[union-attr]
     with contextlib.suppress(TypeError, ValueError):
         if call.text:  # It goes through JSON twice, so that all keys are strings.
             text = json.dumps(arguments, default=simplify, allow_nan=False)
