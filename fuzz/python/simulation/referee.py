@@ -251,7 +251,8 @@ class Referee:
             return decision
         if turn in question.answers:
             return question.answers[turn]
-        if turn == self._hooks and False in question.answers.values():
+        earlier = (answer for hook, answer in question.answers.items() if hook < question.asker)
+        if turn == self._hooks and False in earlier:  # A later yes does not undo that.
             return False
         is_tools_no = question.asker == self._hooks and decision is False
         return decision if turn == self._hooks or is_tools_no else None
