@@ -4,6 +4,7 @@ import functools
 import sys
 from collections import Counter
 from datetime import date, timedelta
+from decimal import Decimal
 from itertools import islice
 
 import pytest
@@ -96,6 +97,22 @@ def test_the_rehearsal_grows_a_large_set_as_python_does():
     assert [keys[index] for index in rehearse(keys, keys, set) if index >= 0] == [*{*keys}]
 
 
+def test_the_rehearsal_grows_a_small_set_when_python_does():
+    keys, real, slot_bytes = [], set(), 16
+    for key in range(1300):
+        keys.append(key)
+        real.add(key)
+        if key < 400 or key > 1200:
+            slots = (sys.getsizeof(real) - sys.getsizeof(set())) // slot_bytes or 8
+            assert len(rehearse(keys, keys, set)) == slots
+
+
+def test_the_rehearsal_reads_a_negative_hash_as_python_does():
+    keys = [sign * (n << 56 | 2) for n in range(32) for sign in (1, -1)]
+    table = rehearse(keys, [*map(hash, keys)], set)
+    assert [keys[index] for index in table if index >= 0] == [*{*keys}]
+
+
 def test_the_rehearsal_grows_a_dict_when_python_does():
     def changes(sizes):
         return [n for n in range(1, len(sizes)) if sizes[n] != sizes[n - 1]]
@@ -116,6 +133,22 @@ def test_crowding_keys_are_no_argument_and_a_list_in_data(kind):
 @pytest.mark.parametrize("kind", [set, dict])
 def test_it_is_their_choice_that_makes_them_unfit(kind):
     assert type(DataReader().decode(sent_as(kind, [key * 3 for key in crowding(kind)]))) is kind
+
+
+@pytest.mark.parametrize("kind", [set, dict])
+def test_a_string_among_them_changes_nothing(kind):
+    assert not hash_cheaply([*crowding(kind), "a"], kind)
+
+
+@pytest.mark.parametrize(("bits", "fits"), [(128, True), (129, False)])
+def test_a_number_that_is_compared_with_a_decimal_is_bounded(bits, fits):
+    assert hash_cheaply([number := 1 << bits - 1, Decimal(number)], set) is fits
+
+
+@pytest.mark.parametrize(("outer", "fits"), [(tuple, True), (frozenset, False)])
+def test_equal_keys_may_hold_many_sets_only_outside_a_set(outer, fits):
+    keys = [outer([frozenset(range(40))]) for _ in range(2)]
+    assert hash_cheaply(keys, set) is fits
 
 
 def check(annotation, sent):
