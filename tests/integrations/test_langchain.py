@@ -199,7 +199,7 @@ def test_errors_meant_for_the_model_reach_the_program(sandbox, invoke):
         raise ToolException("try tea")
 
     price.handle_tool_error = True
-    program = "try: price('soup')\nexcept ToolError as e: print(e.message)\nprice([7])"
+    program = "try: price('soup')\nexcept ToolError as e: print(e.message)\nprice(7)"
     (result,) = results(invoke(agent_for(code_tool([price], sandbox=sandbox), program), GO))
     assert result.status == "error"
     assert result.content.startswith("[stdout]\ntry tea\n[error]")

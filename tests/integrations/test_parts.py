@@ -6,6 +6,7 @@ import sys
 import pytest
 from glovebox import BrokerError, Paused, TimeLimitExceeded, Tool
 from glovebox.integrations import Driver, FinalTool, Report, error_text, python_name
+from glovebox.integrations._arguments import changed_by_check
 
 
 def test_importing_glovebox_imports_no_framework():
@@ -68,3 +69,8 @@ def test_a_driver_keeps_a_tools_exception_and_goes_on_from_that_call(sandbox):
     assert isinstance(paused, Paused) and isinstance(driver.failure, IndexError)
     answers, driver = [7], Driver(sandbox, "", paused.state)
     assert driver.run([Tool(fetch)]) == Report("[stdout]\n7", True, {})
+
+
+def test_keys_that_share_a_hash_go_to_the_hook_and_into_no_set_of_ours():
+    keys = [n * (2**61 - 1) for n in range(100)]
+    assert sorted(changed_by_check({"ids": keys}, {"ids": {*keys}})["ids"]) == keys

@@ -141,7 +141,7 @@ def test_errors_meant_for_the_model_reach_the_program(sandbox, error):
     def price(item: str):
         raise error
 
-    program = "for x in ('soup', [7]):\n try: price(x)\n except ToolError as e: print(e.message)"
+    program = "for x in ('soup', 7):\n try: price(x)\n except ToolError as e: print(e.message)"
     assert make(sandbox, [price], program).run_sync("go").output == (
         "[stdout]\ntry tea\ninvalid arguments: item: Input should be a valid string"
     )

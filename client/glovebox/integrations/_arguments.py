@@ -13,6 +13,7 @@ from .._protocol.calls import Arguments
 from .._tools.checks import decode
 from .._tools.forms import as_json
 from .._tools.signature import Schema
+from .._values.hashing import hash_cheaply
 from .._values.names import python_name
 from ._guarding import Marks
 
@@ -111,7 +112,8 @@ def _as_received(sent: Any, checked: Any) -> Any:
         return sent if all(parts[key] is sent[key] for key in sent) else parts
     if isinstance(sent, list) and isinstance(checked, Set):
         is_plain = all(type(each) in _PLAIN for each in (*sent, *checked))
-        return [*checked] if is_plain and checked != {*sent} else sent
+        is_same = not is_plain or (hash_cheaply(sent, set) and checked == {*sent})
+        return sent if is_same else [*checked]
     if isinstance(checked, list | tuple | collections.deque):
         if isinstance(sent, list) and len(sent) == len(checked):
             items = [*map(_as_received, sent, checked)]

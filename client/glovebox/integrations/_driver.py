@@ -111,6 +111,10 @@ class Driver:
 
         return self._sandbox._submit(ask)
 
+    @property
+    def has_hook(self) -> bool:
+        return bool(self._sandbox._inner._choices.toolbox.hooks)
+
     def told_to_hook(self) -> Any:
         """What a person has told the sandbox's hook about the pending call."""
         question = (self._state or {}).get("question")

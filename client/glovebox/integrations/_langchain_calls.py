@@ -122,6 +122,8 @@ class Call:
 
     def on_checked(self, values: Sequence[Any], named: dict[str, Any]) -> Future[None] | None:
         """The hook's verdict, if LangChain's check has changed what that judged."""
+        if not self._driver.has_hook:
+            return None
         changed = changed_by_check(
             self.edited, dict(zip(self.edited, values, strict=False)) | named
         )

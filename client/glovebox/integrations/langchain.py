@@ -286,9 +286,9 @@ class _Program:
         except Pause as pause:  # The earlier answers, and any edit, must outlast this one.
             if not (answers or resumed_id):
                 raise
-            value = {"tool": call.name, "arguments": as_json(call.edited), "reason": pause.reason}
-            kept = _Waiting(value=value, response_schema=None, call_id=call_id, answers=answers)
-            raise _Interrupted(kept | {"decision": None, "is_pause": True}) from None
+            kept = _of_pause(call.name, as_json(call.edited), pause.reason)
+            kept |= {"call_id": call_id, "answers": answers, "decision": None, "is_pause": True}
+            raise _Interrupted(kept) from None
         except ValidationError as error:
             if not is_invalid_resume(error):
                 raise
@@ -302,8 +302,7 @@ class _Program:
             return {"paused": outcome.state, "waiting": None, "decision": None}
         if isinstance(outcome.__cause__, _Interrupted):  # True only tells us which call it was.
             return {"paused": outcome.state, "waiting": outcome.reason, "decision": True}
-        value = {"tool": outcome.tool, "arguments": outcome.arguments, "reason": outcome.reason}
-        waiting = _Waiting(value=value, response_schema=None, call_id=None, answers=[])
+        waiting = _of_pause(outcome.tool, outcome.arguments, outcome.reason)
         return {"paused": outcome.state, "waiting": waiting}
 
     def _ask(self, state: _State) -> _State:
@@ -318,6 +317,11 @@ class _Program:
 
 class _Interrupted(Pause):
     """Its reason is a _Waiting."""
+
+
+def _of_pause(tool: str, arguments: Any, reason: Any) -> _Waiting:
+    value = {"tool": tool, "arguments": arguments, "reason": reason}
+    return _Waiting(value=value, response_schema=None, call_id=None, answers=[])
 
 
 def _cut_short() -> _State:

@@ -334,7 +334,8 @@ class _Program:
 
         async def on_checked(its_id: str, checked: dict[str, Any]) -> None:
             nonlocal judged
-            if its_id == call_id and (changed := changed_by_check(judged, checked)):
+            is_judged = its_id == call_id and self._driver.has_hook
+            if is_judged and (changed := changed_by_check(judged, checked)):
                 await asyncio.wrap_future(self._driver.approve(name, changed, told))
                 judged = changed
 
